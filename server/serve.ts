@@ -62,6 +62,7 @@ export async function serve(
   const client = connectWith(config, { clock, qps: kubeQps, burst: 2 * kubeQps });
   const connection = { client, clock, logger, namespace };
   const environment = liveEnvironment({
+    launches: true,
     ...connection,
     clusterName: options.clusterName,
     given: givenFacts(options),

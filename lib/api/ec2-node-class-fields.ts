@@ -152,6 +152,18 @@ export const cpuOptions = z.strictObject({
     .optional()
     .describe('1 turns hyperthreading off, and lowers the planned CPU.'),
   amdSevSnp: toggle.describe('enabled leaves only the types that have AMD SEV-SNP.'),
+  nestedVirtualization: toggle.describe(
+    'enabled leaves only the types on which pods can run virtual machines.',
+  ),
+});
+
+const idleSeconds = (least: number, most: number, what: string): z.ZodOptional<z.ZodInt> =>
+  z.int().min(least).max(most).optional().describe(`Seconds for which ${what} may be idle.`);
+
+export const connectionTracking = z.strictObject({
+  tcpEstablishedTimeout: idleSeconds(60, 432_000, 'an established TCP connection'),
+  udpStreamTimeout: idleSeconds(60, 180, 'a UDP stream'),
+  udpTimeout: idleSeconds(30, 60, 'a UDP flow with a single exchange'),
 });
 
 export const instanceTags = checkedMap(z.string().max(256), (key) => {
@@ -178,9 +190,15 @@ function layoutProblem(slots: readonly InterfaceSlot[]): string | undefined {
   const cards = slots
     .filter((slot) => slot.interfaceType !== 'interface')
     .map((slot) => slot.networkCardIndex);
-  if (cards.length === 0) return 'has no EFA: make an interface efa or efa-only';
   return new Set(cards).size < cards.length ? 'a card takes only one EFA' : undefined;
 }
+
+function efaLayoutProblem(slots: readonly InterfaceSlot[]): string | undefined {
+  const hasEfa = slots.some(({ interfaceType }) => interfaceType !== 'interface');
+  return layoutProblem(slots) ?? (hasEfa ? undefined : 'has no EFA: make an interface efa or efa-only');
+}
+
+export const networkInterfaces = checked(z.array(efaInterface).max(150), layoutProblem);
 
 export const efa = z.strictObject({
   mode: z
@@ -200,7 +218,7 @@ export const efa = z.strictObject({
     .array(
       z.strictObject({
         instanceTypes: z.array(z.string().min(1)).min(1).describe('The types that it is for.'),
-        interfaces: checked(z.array(efaInterface).max(64), layoutProblem).describe(
+        interfaces: checked(z.array(efaInterface).max(64), efaLayoutProblem).describe(
           'Every interface, the primary one included.',
         ),
       }),

@@ -46,6 +46,11 @@ const fields = z.strictObject({
   kubelet,
   cachedImages,
   efa: field.efa.prefault({}).describe('Elastic Fabric Adapters.'),
+  networkInterfaces: field.networkInterfaces
+    .optional()
+    .describe(
+      'The interfaces of every machine, in place of those that efa gives. Types that lack them are not used.',
+    ),
   additionalNetworkInterfaces: z
     .array(field.additionalInterface)
     .max(14)
@@ -55,6 +60,16 @@ const fields = z.strictObject({
     .boolean()
     .optional()
     .describe('EC2 gives a public address only to a machine with one interface.'),
+  ipPrefixCount: z
+    .int()
+    .min(0)
+    .optional()
+    .describe(
+      "Address prefixes that the node's own interfaces get at launch, for the VPC CNI's prefix delegation.",
+    ),
+  connectionTracking: field.connectionTracking
+    .optional()
+    .describe("When the interfaces' security groups forget a connection."),
   reservedENIs: z
     .int()
     .min(0)
@@ -72,13 +87,45 @@ const fields = z.strictObject({
   capacityReservationSelectorTerms: field.reservationTerms
     .default([])
     .describe('Reservations to use up first, as the capacity type reserved.'),
+  capacityReservationPreference: z
+    .enum(['open', 'none'])
+    .optional()
+    .describe(
+      "Whether on-demand machines may use up the account's open reservations. EC2's default is open.",
+    ),
+  tenancy: z
+    .enum(['default', 'dedicated'])
+    .optional()
+    .describe("dedicated shares no host with other accounts, and costs more. The default is the template's."),
+  allowSpotWithoutQueue: z
+    .boolean()
+    .optional()
+    .describe(
+      'Buys spot although Updraft has no interruption queue, so that a reclaimed node ends undrained.',
+    ),
   blockDeviceMappings: z
     .array(field.blockDeviceMapping)
     .max(50)
     .default([])
     .describe("Volumes, merged with the template's by device name."),
-  instanceProfile: z.string().min(1).optional().describe('The name or ARN of an IAM instance profile.'),
-  metadataOptions: field.metadataOptions.optional().describe('Sent only if given.'),
+  instanceStorePolicy: z
+    .enum(['RAID0'])
+    .optional()
+    .describe("RAID0 joins a type's local NVMe disks, and keeps images and pods' ephemeral storage there."),
+  role: z
+    .string()
+    .regex(/^[\w+=,.@-]{1,64}$/, "give the role's name, without its path or ARN")
+    .optional()
+    .describe("The name of the nodes' IAM role. Updraft makes an instance profile for it."),
+  instanceProfile: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('The name or ARN of an IAM instance profile, in place of role.'),
+  metadataOptions: field.metadataOptions
+    .optional()
+    .describe('Without a launch template, the default is a required token and one hop. {} sends no options.'),
+  detailedMonitoring: z.boolean().optional().describe('Sends CloudWatch metrics every minute, for a charge.'),
   tags: field.instanceTags
     .meta({ maxProperties: MOST_TAGS })
     .default({})
@@ -170,6 +217,17 @@ const RULES: readonly Rule[] = [
       spec.associatePublicIPAddress === true &&
       (spec.additionalNetworkInterfaces.length > 0 || spec.efa.mode === 'Always'),
     cel: "!has(self.associatePublicIPAddress) || !self.associatePublicIPAddress || (size(self.additionalNetworkInterfaces) == 0 && !(has(self.efa) && self.efa.mode == 'Always'))",
+  },
+  {
+    field: 'role',
+    message: 'give role or instanceProfile, not both',
+    broken: (spec) => spec.role !== undefined && spec.instanceProfile !== undefined,
+    cel: '!has(self.role) || !has(self.instanceProfile)',
+  },
+  {
+    field: 'networkInterfaces',
+    message: 'give networkInterfaces or efa.layouts, not both',
+    broken: (spec) => spec.networkInterfaces !== undefined && spec.efa.layouts.length > 0,
   },
   {
     field: 'efa',

@@ -14,6 +14,8 @@ export interface Offering {
   readonly priceUnknown?: true;
   /** How many more machines can be launched from it, as in a capacity reservation. Absent means no limit. */
   readonly available?: number;
+  /** Labels that depend on where or how a machine is bought, such as the id of its zone or reservation. */
+  readonly labels?: Labels;
 }
 
 /** A machine type as a provider describes it, with no pool or overlay applied. */
@@ -46,6 +48,8 @@ export interface ResolvedClass {
   readonly leftOut?: Readonly<Record<string, string>>;
   /** Every node of the class boots with these, and something other than Updraft lifts them. */
   readonly startupTaints?: readonly Taint[];
+  /** Fields for the class's status, which show what its selectors matched. */
+  readonly status?: Readonly<Record<string, unknown>>;
   /** Why no machine may be launched or ended just now. */
   readonly paused?: string;
 }

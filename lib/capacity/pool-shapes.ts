@@ -59,8 +59,8 @@ function typeLabels(pool: NodePool, type: InstanceType, chosen: Labels): Labels 
   };
 }
 
-function atOffering(ofType: Labels, { zone, capacityType }: Offering): Labels {
-  const labels = { ...ofType };
+function atOffering(ofType: Labels, { zone, capacityType, labels: own }: Offering): Labels {
+  const labels = { ...ofType, ...own };
   labels[Label.zone] = zone;
   labels[Label.capacityType] = capacityType;
   return labels;

@@ -11,6 +11,7 @@ const MOST_KEPT = 256;
 
 export interface LiveSettings extends FactSources {
   readonly clusterName: string;
+  readonly launches?: boolean;
   readonly clock: Clock;
   readonly logger: Logger;
 }
@@ -45,6 +46,7 @@ export function liveEnvironment(settings: LiveSettings): Environment {
 
   return {
     clusterName,
+    launches: settings.launches,
     clock,
     logger,
     client,

@@ -24,6 +24,8 @@ export interface Environment {
   readonly clusterName: string;
   readonly clock: Clock;
   readonly logger: Logger;
+  /** Set in `serve`, whose credentials are the ones that launch. Tools and shadow mode may only be able to read. */
+  readonly launches?: boolean;
   /** Absent in `plan`, which only resolves and previews. */
   readonly client: KubeClient | undefined;
   /** Any object of the cluster, or of the input. */

@@ -3,6 +3,7 @@ import type { InstanceType, ResolvedClass } from '../capacity/instance-type.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
 import type { Revision } from '../capacity/revision.ts';
 import type { CapacityType } from '../model/labels.ts';
+import type { Notice } from './notice.ts';
 
 /** Every machine carries these from the moment it is created. They are a stored format. */
 export const Tag = {
@@ -97,15 +98,6 @@ export interface ListScope<Class extends NodeClass = NodeClass> {
   readonly nodeClasses: readonly Class[];
   /** Of every claim, since a machine may outlive its class. */
   readonly parameters: readonly LaunchParameters[];
-}
-
-/** The cloud is about to take a machine away. It may be another cluster's, or long gone. */
-export interface Notice {
-  /** What follows the last slash of its provider id. */
-  readonly machineId: string;
-  readonly message: string;
-  /** Others of its offering are likely to go too. */
-  readonly reclaimsCapacity: boolean;
 }
 
 /**

@@ -355,6 +355,33 @@ spec:
                         required:
                           - instanceTypes
                           - interfaces
+                networkInterfaces:
+                  description: The interfaces of every machine, in place of those that efa gives. Types that lack them are not
+                    used.
+                  maxItems: 150
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      networkCardIndex:
+                        type: integer
+                        minimum: 0
+                        description: The card.
+                      deviceIndex:
+                        type: integer
+                        minimum: 0
+                        description: The place on that card.
+                      interfaceType:
+                        type: string
+                        enum:
+                          - interface
+                          - efa
+                          - efa-only
+                        description: efa-only has no IP address.
+                    required:
+                      - networkCardIndex
+                      - deviceIndex
+                      - interfaceType
                 additionalNetworkInterfaces:
                   default: []
                   description: Interfaces that the VPC CNI leaves alone, for Multus. Each lowers max pods.
@@ -412,6 +439,30 @@ spec:
                 associatePublicIPAddress:
                   description: EC2 gives a public address only to a machine with one interface.
                   type: boolean
+                ipPrefixCount:
+                  description: Address prefixes that the node's own interfaces get at launch, for the VPC CNI's prefix
+                    delegation.
+                  type: integer
+                  minimum: 0
+                connectionTracking:
+                  description: When the interfaces' security groups forget a connection.
+                  type: object
+                  properties:
+                    tcpEstablishedTimeout:
+                      description: Seconds for which an established TCP connection may be idle.
+                      type: integer
+                      minimum: 60
+                      maximum: 432000
+                    udpStreamTimeout:
+                      description: Seconds for which a UDP stream may be idle.
+                      type: integer
+                      minimum: 60
+                      maximum: 180
+                    udpTimeout:
+                      description: Seconds for which a UDP flow with a single exchange may be idle.
+                      type: integer
+                      minimum: 30
+                      maximum: 60
                 reservedENIs:
                   default: 0
                   description: "Further interfaces that give pods no address: 1 with custom networking."
@@ -437,6 +488,12 @@ spec:
                       maximum: 2
                     amdSevSnp:
                       description: enabled leaves only the types that have AMD SEV-SNP.
+                      type: string
+                      enum:
+                        - enabled
+                        - disabled
+                    nestedVirtualization:
+                      description: enabled leaves only the types on which pods can run virtual machines.
                       type: string
                       enum:
                         - enabled
@@ -487,6 +544,21 @@ spec:
                     x-kubernetes-validations:
                       - rule: "[has(self.id), has(self.tags)].exists_one(given, given)"
                         message: give exactly one of id, tags
+                capacityReservationPreference:
+                  description: Whether on-demand machines may use up the account's open reservations. EC2's default is open.
+                  type: string
+                  enum:
+                    - open
+                    - none
+                tenancy:
+                  description: dedicated shares no host with other accounts, and costs more. The default is the template's.
+                  type: string
+                  enum:
+                    - default
+                    - dedicated
+                allowSpotWithoutQueue:
+                  description: Buys spot although Updraft has no interruption queue, so that a reclaimed node ends undrained.
+                  type: boolean
                 blockDeviceMappings:
                   default: []
                   description: Volumes, merged with the template's by device name.
@@ -550,12 +622,21 @@ spec:
                     required:
                       - deviceName
                       - ebs
+                instanceStorePolicy:
+                  description: RAID0 joins a type's local NVMe disks, and keeps images and pods' ephemeral storage there.
+                  type: string
+                  enum:
+                    - RAID0
+                role:
+                  description: The name of the nodes' IAM role. Updraft makes an instance profile for it.
+                  type: string
+                  pattern: ^[\w+=,.@-]{1,64}$
                 instanceProfile:
-                  description: The name or ARN of an IAM instance profile.
+                  description: The name or ARN of an IAM instance profile, in place of role.
                   type: string
                   minLength: 1
                 metadataOptions:
-                  description: Sent only if given.
+                  description: Without a launch template, the default is a required token and one hop. {} sends no options.
                   type: object
                   properties:
                     httpEndpoint:
@@ -581,6 +662,9 @@ spec:
                       enum:
                         - required
                         - optional
+                detailedMonitoring:
+                  description: Sends CloudWatch metrics every minute, for a charge.
+                  type: boolean
                 tags:
                   default: {}
                   description: For each instance, and its volumes and interfaces.
@@ -612,6 +696,8 @@ spec:
                     'Always'))"
                   message: "associatePublicIPAddress: EC2 gives no public address to a machine with several interfaces: remove
                     it, or additionalNetworkInterfaces and efa.mode Always"
+                - rule: "!has(self.role) || !has(self.instanceProfile)"
+                  message: "role: give role or instanceProfile, not both"
                 - rule: size(self.blockDeviceMappings.filter(each, has(each.rootVolume) && each.rootVolume)) < 2
                   message: "blockDeviceMappings: only one may be the rootVolume"
               description: How machines are launched.

@@ -1,5 +1,5 @@
 import { canWait } from '../../capacity/claim-record.ts';
-import type { Notice } from '../../providers/provider.ts';
+import type { Notice } from '../../providers/notice.ts';
 import { MINUTE, SECOND } from '../../runtime/clock.ts';
 import type { Controller } from '../controller.ts';
 import type { Uses } from '../services.ts';

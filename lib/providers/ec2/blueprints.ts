@@ -1,7 +1,8 @@
 import type { Offering } from '../../capacity/instance-type.ts';
-import { offeringsOf, type TypeCandidate } from './candidates.ts';
+import type { TypeCandidate } from './candidates.ts';
 import { imageFor, type NodeImage } from './images.ts';
 import { isEfa, layoutOf, layoutProblem, type InterfaceLayout } from './layout.ts';
+import { offeringsOf } from './offerings.ts';
 import type { Ec2Settings } from './settings.ts';
 import { cpuPlan, maxPods, type CpuPlan } from './sizing.ts';
 import { hasOuterGroups } from './template.ts';

@@ -1,4 +1,6 @@
 import { EC2Client } from '@aws-sdk/client-ec2';
+import { EKSClient } from '@aws-sdk/client-eks';
+import { IAMClient } from '@aws-sdk/client-iam';
 import { PricingClient } from '@aws-sdk/client-pricing';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { SSMClient } from '@aws-sdk/client-ssm';
@@ -11,6 +13,8 @@ export interface AwsClients {
   readonly ec2: EC2Client;
   /** Neither waits nor retries, so that whoever launches knows of every call that went out. */
   readonly ec2Once: EC2Client;
+  readonly eks: EKSClient;
+  readonly iam: IAMClient;
   readonly ssm: SSMClient;
   readonly sqs: SQSClient;
   readonly pricing: PricingClient;
@@ -102,5 +106,6 @@ export function createAwsClients(settings: AwsSettings, clock: Clock): AwsClient
   ssm.middlewareStack.add(namingUnreadable, { step: 'initialize' });
   pricing.middlewareStack.add(namingUnreadable, { step: 'initialize' });
   const ec2Once = new EC2Client({ ...config, maxAttempts: 1 });
-  return { region, ec2, ec2Once, ssm, sqs: new SQSClient(config), pricing };
+  const [eks, iam] = [new EKSClient(config), new IAMClient(config)];
+  return { region, ec2, ec2Once, eks, iam, ssm, sqs: new SQSClient(config), pricing };
 }

@@ -6,7 +6,7 @@ import {
   type SQSClient,
 } from '@aws-sdk/client-sqs';
 import { z } from 'zod';
-import type { Notice } from '../provider.ts';
+import type { Notice } from '../notice.ts';
 
 /** The most that SQS allows of each. */
 const LONG_POLL = { WaitTimeSeconds: 20, MaxNumberOfMessages: 10 };

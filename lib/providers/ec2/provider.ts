@@ -1,42 +1,23 @@
-import { LRUCache } from 'lru-cache';
 import { bootstrapOf, type Ec2NodeClass } from '../../api/ec2-node-class.ts';
-import { BUILTIN_CATALOG } from '../../capacity/builtin-catalog.ts';
-import { REGION } from '../../capacity/builtin-catalog-data.ts';
 import type { InstanceType } from '../../capacity/instance-type.ts';
-import { digest } from '../../model/digest.ts';
 import type { Environment } from '../environment.ts';
-import {
-  Misconfiguration,
-  orMisconfigured,
-  type LaunchOutcome,
-  type LaunchParameters,
-  type LaunchRequest,
-  type Machine,
-  type MachineRef,
-  type Preparation,
-  type Provider,
-  type Resolution,
+import type {
+  LaunchOutcome,
+  LaunchParameters,
+  LaunchRequest,
+  ListScope,
+  Machine,
+  MachineRef,
+  Preparation,
+  Provider,
+  Resolution,
 } from '../provider.ts';
-import { forgivingAccount, offlineAccount, type Account } from './account.ts';
-import { ec2AttemptOf, ec2Parameters, type Ec2Attempt } from './attempt.ts';
-import {
-  builtinCandidates,
-  catalogTypeCandidates,
-  liveTypeCandidates,
-  type TypeCandidate,
-} from './candidates.ts';
+import { ec2AttemptOf, type Ec2Attempt } from './attempt.ts';
+import { Ec2Classes, NO_REGION } from './classes.ts';
 import { awsSettings, createAwsClients, type AwsClients } from './clients.ts';
-import { Ec2Instances, type Rest } from './fleet.ts';
-import { liveAccount } from './live-account.ts';
+import { Ec2Instances } from './fleet.ts';
+import { Ec2Market } from './market.ts';
 import { receiveNotices } from './notices.ts';
-import { Ec2Prices } from './prices.ts';
-import { cachedTypes, type RegionalTypes } from './region.ts';
-import { resolveEc2Class, type ResolvedEc2Class } from './resolve.ts';
-import { SubnetRoom } from './room.ts';
-import { runInput } from './run-input.ts';
-import { readEc2Settings } from './settings.ts';
-import { hasOuterGroups, MOVE_GROUPS } from './template.ts';
-import { renderUserData, tryUserData } from './user-data.ts';
 
 export interface Ec2Options {
   /** The name or URL of the SQS queue that gets EC2's notices. */
@@ -47,33 +28,6 @@ export interface Ec2Options {
 
 type Request = LaunchRequest<Ec2NodeClass>;
 
-interface Connection {
-  readonly clients: AwsClients;
-  readonly account: Account;
-  readonly types: () => Promise<RegionalTypes>;
-  readonly prices: Ec2Prices;
-  readonly fleet: Ec2Instances;
-}
-
-const NO_REGION = 'no AWS region is set: start Updraft with AWS_REGION';
-const MOST_CLASSES = 200;
-
-function connect(clients: AwsClients, environment: Environment, room: SubnetRoom): Connection {
-  const { clock, clusterName } = environment;
-  return {
-    clients,
-    account: liveAccount(clients),
-    types: cachedTypes(clients, clock),
-    prices: new Ec2Prices({
-      clients,
-      region: clients.region,
-      clock,
-      warn: (message) => environment.warn(message),
-    }),
-    fleet: new Ec2Instances(clients, clusterName, clock, room),
-  };
-}
-
 function storedAttempt(parameters: LaunchParameters): Ec2Attempt {
   const attempt = ec2AttemptOf(parameters);
   if (!attempt) throw new Error('an EC2 launch needs the parameters that prepare gave');
@@ -83,88 +37,29 @@ function storedAttempt(parameters: LaunchParameters): Ec2Attempt {
 export class Ec2Provider implements Provider<Ec2NodeClass> {
   readonly hasLoadBalancers = true;
   readonly receiveNotices: Provider['receiveNotices'];
-  readonly #environment: Environment;
-  readonly #room: SubnetRoom;
+  readonly #classes: Ec2Classes;
+  readonly #market: Ec2Market;
   /** Absent when there is no region. */
-  readonly #aws: Connection | undefined;
-  /** By spec. A launch is made from what its plan and revision were made from, and costs no further reads. */
-  readonly #resolved = new LRUCache<string, ResolvedEc2Class>({ max: MOST_CLASSES });
+  readonly #instances: Ec2Instances | undefined;
 
   constructor(environment: Environment, options: Ec2Options = {}) {
-    const { interruptionQueue: queue } = options;
+    const { clock, clusterName } = environment;
     const settings = awsSettings(process.env);
-    const clients = options.clients ?? (settings && createAwsClients(settings, environment.clock));
-    this.#environment = environment;
-    this.#room = new SubnetRoom(environment.clock);
-    this.#aws = clients && connect(clients, environment, this.#room);
-    this.receiveNotices =
-      clients && queue ? (heed, signal) => receiveNotices(clients, queue, heed, signal) : undefined;
+    const clients = options.clients ?? (settings && createAwsClients(settings, clock));
+    this.#market = new Ec2Market(environment, clients, options.interruptionQueue);
+    this.#classes = new Ec2Classes(environment, clients, this.#market);
+    this.#instances = clients && new Ec2Instances(clients, clusterName, clock, this.#market.room);
+    this.receiveNotices = this.#market.receiveNotices;
   }
 
   resolve(nodeClass: Ec2NodeClass, catalog: readonly InstanceType[] | undefined): Promise<Resolution> {
-    return orMisconfigured(async () => {
-      const resolved = await this.#read(nodeClass, catalog);
-      this.#resolved.set(digest(nodeClass.spec), resolved);
-      return { kind: 'resolved' as const, ...resolved.resolvedClass };
-    });
+    return this.#classes.resolve(nodeClass, catalog);
   }
 
-  async #read(
-    { metadata, spec }: Ec2NodeClass,
-    catalog: readonly InstanceType[] | undefined,
-  ): Promise<ResolvedEc2Class> {
-    const warn = (message: string): void =>
-      this.#environment.warn(`EC2NodeClass ${metadata.name}: ${message}`);
-    if (!this.#aws && this.#environment.client) throw new Misconfiguration('spec', NO_REGION);
-    if (!this.#aws) {
-      const source = catalog ? `InstanceCatalog ${spec.catalog}` : BUILTIN_CATALOG;
-      warn(
-        `AWS_REGION is not set, so the plan uses ${source}, and knows nothing of the account's templates, subnets, images or reservations`,
-      );
-    }
-    const account = this.#aws?.account ?? offlineAccount();
-    const settings = await readEc2Settings(
-      this.#environment.client ? account : forgivingAccount(account, warn),
-      spec,
-      this.#environment,
-    );
-    if (spec.efa.mode === 'OnRequest' && hasOuterGroups(settings.template)) {
-      warn(
-        `no EFA is offered, as the launch template has security groups outside an interface: ${MOVE_GROUPS}, or set efa.mode to Never`,
-      );
-    }
-    if (this.#environment.client) await tryUserData(settings, this.#environment);
-    const region = this.#aws?.clients.region ?? (catalog ? '' : REGION);
-    return resolveEc2Class(settings, await this.#candidates(catalog), region);
-  }
-
-  async #candidates(catalog: readonly InstanceType[] | undefined): Promise<TypeCandidate[]> {
-    if (catalog) return catalogTypeCandidates(catalog, await this.#aws?.types());
-    if (!this.#aws) return builtinCandidates();
-    return liveTypeCandidates(...(await Promise.all([this.#aws.types(), this.#aws.prices.current()])));
-  }
-
-  /** The caller resolves a class before it launches, but need not have done so with this instance. */
-  async #resolvedFor({ nodeClass, instanceType }: Request): Promise<ResolvedEc2Class> {
-    const known = this.#resolved.get(digest(nodeClass.spec));
-    return known ?? this.#read(nodeClass, nodeClass.spec.catalog ? [instanceType] : undefined);
-  }
-
-  prepare(request: Request): Promise<Preparation> {
-    return orMisconfigured(async (): Promise<Preparation> => {
-      const { settings, blueprints } = await this.#resolvedFor(request);
-      const { instanceType, variant } = request.shape;
-      const blueprint = blueprints.find(
-        (each) => each.hardware.name === instanceType && each.variant === variant,
-      );
-      if (!blueprint) throw new Misconfiguration('spec', `it no longer offers ${instanceType}`);
-      const place = this.#room.choose(settings, blueprint.layout, request.shape);
-      if (place.kind === 'unavailable') return place;
-      const { clusterName, clock } = this.#environment;
-      const input = runInput(settings, blueprint, place, request, clusterName);
-      this.#aws?.fleet.expect(request.token);
-      return { kind: 'prepared', parameters: ec2Parameters({ input, preparedAt: clock.now() }) };
-    });
+  async prepare(request: Request): Promise<Preparation> {
+    const preparation = await this.#classes.prepare(request);
+    if (preparation.kind === 'prepared') this.#instances?.expect(request.token);
+    return preparation;
   }
 
   preview({ nodeClass }: Request, parameters: LaunchParameters): Promise<unknown> {
@@ -175,17 +70,15 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
   }
 
   async launch(request: Request, parameters: LaunchParameters): Promise<LaunchOutcome> {
-    const rest = (): Promise<Rest> =>
-      orMisconfigured(async () => {
-        const { settings, blueprints } = await this.#resolvedFor(request);
-        const userData = await renderUserData(request, settings, this.#environment);
-        return {
-          kind: 'ready' as const,
-          userData,
-          hardware: blueprints.filter(({ variant }) => !variant).map(({ hardware }) => hardware),
-        };
-      });
-    return this.#fleet().launch(request, storedAttempt(parameters), rest);
+    const outcome = await this.#fleet().launch(request, storedAttempt(parameters), () =>
+      this.#classes.rest(request),
+    );
+    this.#market.observe(request.shape, outcome);
+    return outcome;
+  }
+
+  sweep(scope: ListScope<Ec2NodeClass>): Promise<string[]> {
+    return this.#classes.sweep(scope);
   }
 
   async list(): Promise<Machine[]> {
@@ -201,7 +94,7 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
   }
 
   #fleet(): Ec2Instances {
-    if (!this.#aws) throw new Error(NO_REGION);
-    return this.#aws.fleet;
+    if (!this.#instances) throw new Error(NO_REGION);
+    return this.#instances;
   }
 }

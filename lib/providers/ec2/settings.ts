@@ -1,4 +1,4 @@
-import type { CapacityReservation, PlacementGroup } from '@aws-sdk/client-ec2';
+import type { PlacementGroup } from '@aws-sdk/client-ec2';
 import type { Ec2Spec } from '../../api/ec2-node-class.ts';
 import { compareText } from '../../model/digest.ts';
 import type { Environment } from '../environment.ts';
@@ -6,16 +6,17 @@ import { Misconfiguration } from '../provider.ts';
 import {
   describeTerm,
   type Account,
-  type Subnet,
   type Ec2LaunchTemplate,
   type Ec2SelectorTerm,
+  type Subnet,
 } from './account.ts';
 import { readImages, type NodeImage } from './images.ts';
+import type { MarketSettings } from './market.ts';
 import { isPrimary, readLaunchTemplate } from './template.ts';
 import { readUserData } from './user-data.ts';
 
 /** A node class with everything that it refers to looked up, as at one moment. */
-export interface Ec2Settings {
+export interface ClassSettings {
   readonly spec: Ec2Spec;
   readonly live: boolean;
   readonly template?: Ec2LaunchTemplate;
@@ -28,10 +29,14 @@ export interface Ec2Settings {
   readonly fixedSubnets: readonly Subnet[];
   readonly images: readonly NodeImage[];
   readonly placementGroup?: PlacementGroup & { readonly zone?: string };
-  readonly reservations: readonly CapacityReservation[];
+  readonly tenancy: 'default' | 'dedicated';
+  /** Of the cluster's Services and pods. */
+  readonly ipFamily: 'ipv4' | 'ipv6';
   /** May hold a token. */
   readonly userData?: string;
 }
+
+export type Ec2Settings = ClassSettings & MarketSettings;
 
 /** What any term matches, once each and in a steady order. */
 async function select<T>(
@@ -116,26 +121,11 @@ async function readPlacementGroup(
   throw new Misconfiguration(field, `no placement group in this region matches ${describeTerm(term)}`);
 }
 
-/** One that has ended is no fault: launches go on without it. */
-async function readReservations(account: Account, spec: Ec2Spec): Promise<CapacityReservation[]> {
-  const reads = spec.capacityReservationSelectorTerms.map(async (term) =>
-    (await account.reservations(term)).filter(
-      ({ State, OwnerId, InstanceMatchCriteria, InstancePlatform = 'Linux/UNIX' }) =>
-        State === 'active' &&
-        InstancePlatform === 'Linux/UNIX' &&
-        (term.ownerID ?? OwnerId) === OwnerId &&
-        (term.instanceMatchCriteria ?? InstanceMatchCriteria) === InstanceMatchCriteria,
-    ),
-  );
-  const found = (await Promise.all(reads)).flat();
-  return [...new Map(found.map((each) => [each.CapacityReservationId, each])).values()];
-}
-
 export async function readEc2Settings(
   account: Account,
   spec: Ec2Spec,
   environment: Environment,
-): Promise<Ec2Settings> {
+): Promise<ClassSettings> {
   const template = await readLaunchTemplate(account, spec);
   const { version } = await environment.clusterFacts();
   // In turn, so that a class with two faults always reports the same one.
@@ -143,17 +133,19 @@ export async function readEc2Settings(
   const images = await readImages(account, spec, template, version);
   const placementGroup = await readPlacementGroup(account, spec, template);
   const userData = await readUserData(account, spec, template, environment);
-  const reservations = (await readReservations(account, spec)).filter(
-    ({ PlacementGroupArn: arn, ...each }) => {
-      if (!arn || arn.endsWith(`/${placementGroup?.GroupName}`)) return true;
-      const group = arn.slice(arn.lastIndexOf('/') + 1);
-      environment.warn(
-        `reservation ${each.CapacityReservationId} is not used: it is in the placement group ${group}, which placementGroupSelector must name`,
-      );
-      return false;
-    },
-  );
-  return { spec, live: account.live, template, ...network, images, placementGroup, reservations, userData };
+  const tenancy =
+    spec.tenancy ?? (template?.data.Placement?.Tenancy === 'dedicated' ? 'dedicated' : 'default');
+  return {
+    spec,
+    live: account.live,
+    template,
+    ...network,
+    images,
+    placementGroup,
+    tenancy,
+    ipFamily: 'ipv4',
+    userData,
+  };
 }
 
 export function inZone(subnets: readonly Subnet[], zone: string): Subnet[] {

@@ -5,6 +5,7 @@ import type { InstanceType } from '../../capacity/instance-type.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { isAlreadyExists } from '../../kube/errors.ts';
 import { SECOND } from '../../runtime/clock.ts';
+import type { Notice } from '../notice.ts';
 import {
   ownerFromTags,
   Tag,
@@ -12,7 +13,6 @@ import {
   type LaunchRequest,
   type Machine,
   type MachineRef,
-  type Notice,
   type Provider,
   type Resolution,
 } from '../provider.ts';

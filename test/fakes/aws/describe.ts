@@ -1,8 +1,6 @@
 import { OWNER, REGION, tagsOf, ZONES } from './account.ts';
 import { refuse } from './wire.ts';
 
-const TERMINATED_LISTED_FOR = 3_600_000;
-
 export function wildcard(pattern) {
   const escaped = pattern.replace(/[.+^${}()|[\]\\]/g, '\\$&');
   return new RegExp(`^${escaped.replaceAll('*', '.*').replaceAll('?', '.')}$`, 's');
@@ -23,7 +21,7 @@ function valuesOf(item, name, paths) {
 }
 
 /** Filters are ANDed, and the values of one are ORed. `paths` says where each filter looks. */
-function filtered(items, { Filters = [] }, paths) {
+export function filtered(items, { Filters = [] }, paths) {
   return Filters.reduce((left, { Name, Values = [] }) => {
     if (!paths[Name] && !/^tag(:|-key$)/.test(Name))
       refuse('InvalidParameterValue', `The filter '${String(Name)}' is invalid`);
@@ -35,33 +33,18 @@ function filtered(items, { Filters = [] }, paths) {
 }
 
 /** Unlike a filter, an id that names nothing is an error. */
-function named(items, field, ids, code) {
+export function named(items, field, ids, code) {
   const missing = ids?.find((id) => !items.some((item) => item[field] === id));
   if (missing) refuse(code, `The ID '${missing}' does not exist`);
   return ids ? items.filter((item) => ids.includes(item[field])) : items;
 }
 
-function answer(account, key, items, input, paths, [least, most] = [5, 1000]) {
+export function answer(account, key, items, input, paths, [least, most] = [5, 1000]) {
   if (input.MaxResults < least || input.MaxResults > most) {
     refuse('InvalidParameterValue', `MaxResults must be from ${least} to ${most}`);
   }
   const found = page(account, filtered(items, input, paths), input);
   return { [key]: found.items, NextToken: found.NextToken };
-}
-
-export function stateOf(account, { endedAt }) {
-  if (endedAt === undefined) return { Code: 16, Name: 'running' };
-  const isOver = account.clock.now() >= endedAt + account.shutdownTime;
-  return isOver ? { Code: 48, Name: 'terminated' } : { Code: 32, Name: 'shutting-down' };
-}
-
-export function visibleInstances(account, ids?) {
-  const now = account.clock.now();
-  const visible = account.instances.filter(
-    ({ LaunchTime, endedAt = now }) =>
-      now >= LaunchTime + account.readLag && now < endedAt + TERMINATED_LISTED_FOR,
-  );
-  return named(visible, 'InstanceId', ids, 'InvalidInstanceID.NotFound');
 }
 
 export const describeActions = {
@@ -166,27 +149,6 @@ export const describeActions = {
     );
     const { SpotPriceHistory, NextToken = '' } = answer(account, 'SpotPriceHistory', history, input, {});
     return { SpotPriceHistory, NextToken };
-  },
-
-  DescribeInstances(account, input) {
-    if (input.InstanceIds && input.MaxResults) {
-      refuse(
-        'InvalidParameterCombination',
-        'The parameter instancesSet cannot be used with the parameter maxResults',
-      );
-    }
-    const instances = visibleInstances(account, input.InstanceIds).map((instance) => ({
-      ...instance,
-      State: stateOf(account, instance),
-    }));
-    const paths = {
-      'instance-id': 'InstanceId',
-      'instance-state-name': 'State.Name',
-      'client-token': 'ClientToken',
-      'placement-group-name': 'Placement.GroupName',
-    };
-    const { found, NextToken } = answer(account, 'found', instances, input, paths);
-    return { Reservations: found.map((instance) => ({ OwnerId: OWNER, Instances: [instance] })), NextToken };
   },
 };
 

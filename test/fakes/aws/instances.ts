@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { OWNER, tagList, tagsOf } from './account.ts';
-import { covers, imageIdOf, stateOf, visibleInstances } from './describe.ts';
+import { imageIdOf } from './describe.ts';
 import { interfacesFor, takeAddresses } from './interfaces.ts';
+import { checkSupply, reservationFor } from './supply.ts';
 import { refuse } from './wire.ts';
 
 const USER_DATA_LIMIT = 16 * 1024;
@@ -95,58 +96,6 @@ function placementFor(account, type, zone, placement = {}) {
   return { ...placement, AvailabilityZone, GroupName: group.GroupName, GroupId: group.GroupId };
 }
 
-/** A targeted reservation must fit. An open one that fits is used unless the launch opts out. */
-function reservationFor(account, settings, { instanceType, zone, capacityType }) {
-  const { CapacityReservationTarget: target, CapacityReservationPreference: preference } =
-    settings.CapacityReservationSpecification ?? {};
-  const fits = (each) =>
-    each.State === 'active' && each.InstanceType === instanceType && each.AvailabilityZone === zone;
-  if (!target) {
-    if (preference === 'none' || capacityType === 'spot') return undefined;
-    return account.reservations.find(
-      (each) => fits(each) && each.InstanceMatchCriteria === 'open' && each.AvailableInstanceCount > 0,
-    );
-  }
-  const reservation =
-    account.reservations.find((each) => each.CapacityReservationId === target.CapacityReservationId) ??
-    refuse('InvalidCapacityReservationId.NotFound', `${target.CapacityReservationId} does not exist.`);
-  if (capacityType === 'spot' || !fits(reservation))
-    invalid("The instance's attributes do not match the reservation's.");
-  if (reservation.AvailableInstanceCount < 1) {
-    refuse(
-      'ReservationCapacityExceeded',
-      'The requested reservation does not have sufficient compatible and available capacity.',
-    );
-  }
-  return reservation;
-}
-
-function checkSupply(account, type, offering) {
-  const { instanceType, zone, capacityType } = offering;
-  if (account.notOffered.some((scope) => covers(scope, offering))) {
-    refuse(
-      'Unsupported',
-      `Your requested instance type (${instanceType}) is not supported in your requested Availability Zone (${zone}).`,
-    );
-  }
-  const used = account
-    .alive()
-    .reduce((sum, each) => sum + account.type(each.InstanceType).VCpuInfo.DefaultVCpus, 0);
-  if (used + type.VCpuInfo.DefaultVCpus > account.vcpuQuota) {
-    refuse(
-      capacityType === 'spot' ? 'MaxSpotInstanceCountExceeded' : 'VcpuLimitExceeded',
-      `You have requested more vCPU capacity than your current vCPU limit of ${account.vcpuQuota} allows.`,
-    );
-  }
-  if (account.soldOut.some((scope) => covers(scope, offering))) {
-    refuse(
-      'InsufficientInstanceCapacity',
-      `We currently do not have sufficient ${instanceType} capacity in ${zone}.`,
-      500,
-    );
-  }
-}
-
 function launch(account, input, settings) {
   const type =
     account.type(settings.InstanceType) ??
@@ -231,31 +180,5 @@ export const instanceActions = {
     const instance = earlier ?? launch(account, input, settings);
     account.tokens.set(key, instance);
     return { OwnerId: OWNER, Instances: [{ ...instance, State: { Code: 0, Name: 'pending' } }] };
-  },
-
-  DeleteTags(account, { Resources = [], Tags = [] }) {
-    for (const instance of visibleInstances(account, Resources)) {
-      instance.Tags = instance.Tags.filter(({ Key }) => !Tags.some((tag) => tag.Key === Key));
-    }
-    return {};
-  },
-
-  TerminateInstances(account, { InstanceIds = [] }) {
-    const instances = visibleInstances(account, InstanceIds);
-    if (instances.some(({ settings }) => settings.DisableApiTermination)) {
-      refuse(
-        'OperationNotPermitted',
-        "The instance may not be terminated. Modify its 'disableApiTermination' attribute.",
-      );
-    }
-    return {
-      TerminatingInstances: instances.map((instance) => {
-        const PreviousState = stateOf(account, instance);
-        account.terminate(instance);
-        const CurrentState =
-          PreviousState.Name === 'running' ? { Code: 32, Name: 'shutting-down' } : PreviousState;
-        return { InstanceId: instance.InstanceId, PreviousState, CurrentState };
-      }),
-    };
   },
 };

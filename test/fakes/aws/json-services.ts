@@ -1,8 +1,7 @@
-// SSM, SQS and the price list, which speak JSON.
+// SSM and SQS, which speak JSON.
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { OWNER, REGION } from './account.ts';
-import { page } from './describe.ts';
+import { OWNER } from './account.ts';
 import { refuse } from './wire.ts';
 
 function parameterOf(account, Name) {
@@ -51,50 +50,5 @@ export const sqsActions = {
     const index = queue.findIndex((message) => message.ReceiptHandle === ReceiptHandle);
     if (index >= 0) queue.splice(index, 1);
     return {};
-  },
-};
-
-/** Beside the plain Linux product, a type has dearer ones that a careless filter lets in. */
-const PRODUCTS = [
-  [1, {}],
-  [2, { operatingSystem: 'Windows' }],
-  [3, { preInstalledSw: 'SQL Web' }],
-  [1.1, { tenancy: 'Dedicated' }],
-  [1.2, { capacitystatus: 'UnusedCapacityReservation' }],
-  [1.3, { marketoption: 'CapacityBlock' }],
-  [1.4, { regionCode: 'eu-west-1' }],
-];
-
-function productsOf({ InstanceType, BareMetal, price }) {
-  const plain = {
-    instanceType: InstanceType,
-    productFamily: BareMetal ? 'Compute Instance (bare metal)' : 'Compute Instance',
-    regionCode: REGION,
-    operatingSystem: 'Linux',
-    preInstalledSw: 'NA',
-    capacitystatus: 'Used',
-    marketoption: 'OnDemand',
-    tenancy: 'Shared',
-  };
-  return PRODUCTS.map(([factor, differences]) => {
-    const hourly = { unit: 'Hrs', pricePerUnit: { USD: (price * factor).toFixed(10) } };
-    return {
-      product: { attributes: { ...plain, ...differences } },
-      terms: { OnDemand: { 'SKU.TERM': { priceDimensions: { 'SKU.TERM.RATE': hourly } } } },
-    };
-  });
-}
-
-export const pricingActions = {
-  GetProducts(account, input) {
-    if (input.ServiceCode !== 'AmazonEC2') refuse('NotFoundException', 'No such service.');
-    const products = account.types
-      .filter(({ price }) => price !== undefined)
-      .flatMap(productsOf)
-      .filter(({ product }) =>
-        (input.Filters ?? []).every(({ Field, Value }) => product.attributes[Field] === Value),
-      );
-    const { items, NextToken } = page(account, products, input);
-    return { FormatVersion: 'aws_v1', PriceList: items.map((item) => JSON.stringify(item)), NextToken };
   },
 };

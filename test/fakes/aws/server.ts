@@ -5,11 +5,14 @@ import { systemClock } from '../../../lib/runtime/clock.ts';
 import { Account, OWNER, REGION } from './account.ts';
 import { describeActions } from './describe.ts';
 import { instanceActions } from './instances.ts';
-import { pricingActions, sqsActions, ssmActions } from './json-services.ts';
+import { sqsActions, ssmActions } from './json-services.ts';
+import { lifecycleActions } from './lifecycle.ts';
+import { pricingActions } from './pricing.ts';
+import { supplyActions } from './supply.ts';
 import { AwsError, decodeQuery, encodeXml, errorXml, refuse } from './wire.ts';
 
 const ACTIONS = {
-  ec2: { ...describeActions, ...instanceActions },
+  ec2: { ...describeActions, ...instanceActions, ...lifecycleActions, ...supplyActions },
   ssm: ssmActions,
   sqs: sqsActions,
   pricing: pricingActions,

@@ -1,0 +1,8 @@
+/** The cloud is about to take a machine away. It may be another cluster's, or long gone. */
+export interface Notice {
+  /** What follows the last slash of its provider id. */
+  readonly machineId: string;
+  readonly message: string;
+  /** Others of its offering are likely to go too. */
+  readonly reclaimsCapacity: boolean;
+}
