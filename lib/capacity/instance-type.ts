@@ -48,6 +48,8 @@ export interface ResolvedClass {
   readonly leftOut?: Readonly<Record<string, string>>;
   /** Every node of the class boots with these, and something other than Updraft lifts them. */
   readonly startupTaints?: readonly Taint[];
+  /** What the user should know, though the class works. Its Ready condition says these. */
+  readonly notes?: readonly string[];
   /** Fields for the class's status, which show what its selectors matched. */
   readonly status?: Readonly<Record<string, unknown>>;
   /** Why no machine may be launched or ended just now. */

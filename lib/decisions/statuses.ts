@@ -23,7 +23,7 @@ export function classFinding(state: ClassState): Finding | undefined {
   if (state.kind === 'resolving') return undefined;
   if (state.kind === 'ready' && state.paused) return notReady('Paused', state.paused);
   return state.kind === 'ready'
-    ? ready(`${state.instanceTypes.length} instance types`)
+    ? ready([`${state.instanceTypes.length} instance types`, ...(state.notes ?? [])].join('; '))
     : notReady(state.reason, state.message);
 }
 

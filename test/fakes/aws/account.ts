@@ -14,7 +14,7 @@ export const base64 = (text) => Buffer.from(text).toString('base64');
  * What an AWS account holds, in the shapes that the API gives. Tests read and change it directly.
  *
  * It starts with `subnet-a` to `-c` and `sg-nodes`, tagged cluster=prod; `subnet-multusa` to `-c` and `sg-multus`,
- * tagged network=multus; `sg-efa`; and `ami-al2023x86`, `ami-al2023arm` and their `bottlerocket` twins.
+ * tagged network=multus; `sg-efa`; a role and a profile named `nodes`; and `ami-al2023x86`, `ami-al2023arm` and their `bottlerocket` twins.
  */
 export class Account extends EventEmitter {
   types = instanceTypes();
@@ -25,6 +25,13 @@ export class Account extends EventEmitter {
   placementGroups = [];
   reservations = [];
   instances = [];
+  clusters = [];
+  roles = [];
+  profiles = [];
+  /** How long EC2 does not know of a profile that was made through IAM. */
+  profileLag = 0;
+  /** The account's defaults for a launch's metadata options. */
+  metadataDefaults = {};
   parameters = new Map();
   queues = new Map();
   /** By zone and token. */
@@ -48,6 +55,8 @@ export class Account extends EventEmitter {
       this.addSubnet(`subnet-${zone.at(-1)}`, zone, { cluster: 'prod' });
       this.addSubnet(`subnet-multus${zone.at(-1)}`, zone, { network: 'multus' });
     }
+    this.addRole('nodes');
+    this.addProfile('nodes', 'nodes');
     this.addGroup('nodes', { cluster: 'prod' });
     this.addGroup('multus', { network: 'multus' });
     this.addGroup('efa', { network: 'efa' });
@@ -83,6 +92,31 @@ export class Account extends EventEmitter {
       AvailableIpAddressCount,
       Tags: tagList(tags),
     });
+  }
+
+  /** Its authority is given as text. */
+  addCluster(name, authority, fields = {}) {
+    this.clusters.push({
+      name,
+      status: 'ACTIVE',
+      version: '1.34',
+      endpoint: `https://0123.gr7.${REGION}.eks.example`,
+      certificateAuthority: { data: base64(authority) },
+      kubernetesNetworkConfig: { ipFamily: 'ipv4', serviceIpv4Cidr: '172.20.0.0/16' },
+      resourcesVpcConfig: { vpcId: 'vpc-1' },
+      ...fields,
+    });
+  }
+
+  addRole(RoleName, Path = '/') {
+    this.roles.push({ RoleName, Path, Arn: `arn:aws:iam::${OWNER}:role${Path}${RoleName}` });
+  }
+
+  addProfile(InstanceProfileName, role?, Path = '/', CreateDate = 0) {
+    const Arn = `arn:aws:iam::${OWNER}:instance-profile${Path}${InstanceProfileName}`;
+    const Roles = this.roles.filter(({ RoleName }) => RoleName === role);
+    this.profiles.push({ InstanceProfileName, Path, Arn, Roles, CreateDate });
+    return this.profiles.at(-1);
   }
 
   addGroup(GroupName, tags) {

@@ -3,21 +3,25 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { systemClock } from '../../../lib/runtime/clock.ts';
 import { Account, OWNER, REGION } from './account.ts';
+import { checkupActions } from './checkup.ts';
+import { eksActions, iamActions } from './cluster.ts';
 import { describeActions } from './describe.ts';
 import { instanceActions } from './instances.ts';
 import { sqsActions, ssmActions } from './json-services.ts';
 import { lifecycleActions } from './lifecycle.ts';
 import { pricingActions } from './pricing.ts';
 import { supplyActions } from './supply.ts';
-import { AwsError, decodeQuery, encodeXml, errorXml, refuse } from './wire.ts';
+import { templateActions } from './templates.ts';
+import { AwsError, decodeCall, protocolOf, refuse } from './wire.ts';
 
 const ACTIONS = {
-  ec2: { ...describeActions, ...instanceActions, ...lifecycleActions, ...supplyActions },
+  ec2: { ...describeActions, ...instanceActions, ...lifecycleActions, ...supplyActions, ...templateActions },
+  eks: eksActions,
+  iam: iamActions,
   ssm: ssmActions,
   sqs: sqsActions,
   pricing: pricingActions,
 };
-const TARGETS = { AmazonSSM: 'ssm', AmazonSQS: 'sqs', AWSPriceListService: 'pricing' };
 
 /** EC2's request buckets, as burst and refill a second. There is one for each action. */
 const BUCKETS = { RunInstances: [5, 2], TerminateInstances: [100, 5], other: [100, 20] };
@@ -51,19 +55,12 @@ const ASSUMED_ROLE = `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdent
 <Expiration>2100-01-01T00:00:00Z</Expiration>
 </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`;
 
-function parse({ headers }, body) {
-  const [target, action] = headers['x-amz-target']?.split('.') ?? [];
-  if (target) return { service: TARGETS[target], action, input: JSON.parse(body) };
-  const form = new URLSearchParams(body);
-  return { service: 'ec2', action: form.get('Action'), input: decodeQuery(form) };
-}
-
-/** EC2, SSM, SQS and the price list of one account, on one loopback port, for the real SDK. */
+/** EC2, EKS, IAM, SSM, SQS and the price list of one account, on one loopback port, for the real SDK. */
 export class FakeAws extends Account {
   /** Every call: `{service, action, input, at}`, and `error` with its code if it was refused. */
   calls = [];
   throttles = true;
-  /** Says whether a call is permitted. */
+  /** Returns true for a call that is permitted, and otherwise false or the denial's words. */
   permits = (_call) => true;
   #faults = [];
   #buckets = new Map();
@@ -84,9 +81,10 @@ export class FakeAws extends Account {
     await once(this.#server, 'close');
   }
 
-  callsTo = (action) => this.calls.filter((call) => call.action === action);
+  callsTo = (action) => this.calls.filter((call) => call.action === action && !call.input.DryRun);
+  dryRuns = (action) => this.calls.filter((call) => call.action === action && call.input.DryRun);
 
-  /** Refuses calls, with no effect. The result mends it. */
+  /** Refuses calls, with no effect; or with `dryRun: true`, dry runs. The result mends it. */
   fail(action, code, { status = 400, message = `${code}, as the test asked`, ...which } = {}) {
     return this.#addFault({ action, error: new AwsError(code, message, status), ...which });
   }
@@ -115,40 +113,36 @@ export class FakeAws extends Account {
     const body = await text(request).catch(() => undefined);
     if (body === undefined) return;
     if (body.includes('Action=AssumeRoleWithWebIdentity')) return void response.end(ASSUMED_ROLE);
-    const call = { ...parse(request, body), at: this.clock.now() };
+    const call = { ...decodeCall(request, body), at: this.clock.now() };
     const { service, action, input } = call;
     this.calls.push(call);
     const hangUp = new AbortController();
     response.on('close', () => hangUp.abort());
-    const isXml = service === 'ec2';
+    const protocol = protocolOf(service);
     const reply = (status, content) =>
-      response
-        .writeHead(status, { 'content-type': isXml ? 'text/xml' : 'application/x-amz-json-1.1' })
-        .end(content);
-
+      response.writeHead(status, { 'content-type': protocol.type }).end(content);
     try {
       this.#throttle(call);
-      if (!this.permits(call)) {
-        refuse(
-          isXml ? 'UnauthorizedOperation' : 'AccessDeniedException',
-          `Not authorized: ${service}:${action}`,
-          403,
-        );
-      }
-      const fault = this.#faults.find((each) => each.action === action && each.times > 0 && each.when(input));
+      const permitted = this.permits(call);
+      if (permitted !== true)
+        refuse(protocol.denial, permitted || `Not authorized: ${service}:${action}`, 403);
+      const fault = this.#faults.find(
+        (each) =>
+          each.action === action && each.times > 0 && each.dryRun === input.DryRun && each.when(input),
+      );
       if (fault) fault.times--;
       if (fault?.error) throw fault.error;
-      const act = ACTIONS[service][action] ?? refuse('InvalidAction', `This fake has no ${action}.`);
+      const act =
+        ACTIONS[service]?.[action] ??
+        checkupActions[service]?.[action] ??
+        refuse('InvalidAction', `This fake has no ${action}.`);
       const output = await act(this, input, hangUp.signal);
-      if (!fault) reply(200, isXml ? encodeXml(action, output) : JSON.stringify(output));
+      if (!fault) reply(200, protocol.answer(action, output));
       else if (fault.reset) response.destroy();
     } catch (error) {
       if (!(error instanceof AwsError)) throw error;
       call.error = error.code;
-      reply(
-        error.status,
-        isXml ? errorXml(error) : JSON.stringify({ __type: error.code, message: error.message }),
-      );
+      reply(error.status, protocol.error(error));
     }
   }
 }

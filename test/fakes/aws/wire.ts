@@ -1,5 +1,7 @@
-// EC2's query protocol, from the server's side. Names on the wire come from the service model in the SDK.
-import * as model from '@aws-sdk/client-ec2';
+// AWS's protocols, from the server's side. Names on the wire come from the service models in the SDK.
+import * as ec2 from '@aws-sdk/client-ec2';
+import * as eks from '@aws-sdk/client-eks';
+import * as iam from '@aws-sdk/client-iam';
 import { NormalizedSchema } from '@smithy/core/schema';
 
 export class AwsError extends Error {
@@ -14,13 +16,14 @@ export function refuse(code, message, status?): never {
   throw new AwsError(code, message, status);
 }
 
-function shapesOf(action) {
+function shapesOf(model, action) {
   const [input, output] = Reflect.get(model, `${action}$`).slice(4);
   return { input: NormalizedSchema.of(input), output: NormalizedSchema.of(output) };
 }
 
 function read(shape, node) {
-  if (shape.isListSchema()) return Object.values(node).map((item) => read(shape.getValueSchema(), item));
+  if (shape.isListSchema())
+    return Object.values(node.member ?? node).map((item) => read(shape.getValueSchema(), item));
   if (shape.isBooleanSchema()) return node === 'true';
   if (shape.isNumericSchema()) return Number(node);
   if (shape.isTimestampSchema()) return new Date(node);
@@ -34,15 +37,14 @@ function read(shape, node) {
   return value;
 }
 
-/** The request, in the shape that the SDK's caller wrote it. */
-export function decodeQuery(form: URLSearchParams) {
+function decodeQuery(model, form: URLSearchParams) {
   const tree = {};
   for (const [key, value] of form) {
     const path = key.split('.');
     const leaf = path.pop();
     path.reduce((node, step) => (node[step] ??= {}), tree)[leaf] = value;
   }
-  return read(shapesOf(tree.Action).input, tree);
+  return read(shapesOf(model, tree.Action).input, tree);
 }
 
 const escape = (text) => String(text).replace(/[<>&]/g, (sign) => `&#${sign.charCodeAt(0)};`);
@@ -63,11 +65,68 @@ function write(shape, value) {
     .join('');
 }
 
-/** Fields that the model does not have are left out, so records can carry the fake's own notes. */
-export const encodeXml = (action, output) =>
-  element(`${action}Response`, write(shapesOf(action).output, output));
+const errorElement = ({ code, message }) =>
+  element('Error', element('Code', code) + element('Message', escape(message)));
 
-export function errorXml({ code, message }) {
-  const error = element('Error', element('Code', code) + element('Message', escape(message)));
-  return element('Response', element('Errors', error) + element('RequestID', 'fake'));
+// Fields that a model does not have are left out of XML, so records can carry the fake's own notes.
+const EC2_QUERY = {
+  type: 'text/xml',
+  denial: 'UnauthorizedOperation',
+  answer: (action, output) => element(`${action}Response`, write(shapesOf(ec2, action).output, output)),
+  error: (error) =>
+    element('Response', element('Errors', errorElement(error)) + element('RequestID', 'fake')),
+};
+
+const IAM_QUERY = {
+  type: 'text/xml',
+  denial: 'AccessDenied',
+  answer: (action, output) =>
+    element(
+      `${action}Response`,
+      element(`${action}Result`, output ? write(shapesOf(iam, action).output, output) : ''),
+    ),
+  error: (error) => element('ErrorResponse', errorElement(error)),
+};
+
+const JSON_BODY = {
+  type: 'application/x-amz-json-1.1',
+  denial: 'AccessDeniedException',
+  answer: (_action, output) => JSON.stringify(output),
+  error: ({ code, message }) => JSON.stringify({ __type: code, message }),
+};
+
+export const protocolOf = (service) => ({ ec2: EC2_QUERY, iam: IAM_QUERY })[service] ?? JSON_BODY;
+
+const TARGETS = {
+  AmazonSSM: 'ssm',
+  AmazonSQS: 'sqs',
+  AWSPriceListService: 'pricing',
+  AWSEvents: 'events',
+  ServiceQuotasV20190624: 'servicequotas',
+};
+
+/** EKS names an action by its path. Only reads are routed. */
+const EKS_ROUTES = Object.values(eks).flatMap((schema) => {
+  const [method, path] = (Array.isArray(schema) && schema[3]?.http) || [];
+  return method === 'GET'
+    ? [{ action: schema[2], path: new RegExp(`^${path.replace(/{(\w+)}/g, '(?<$1>[^/]+)')}$`) }]
+    : [];
+});
+
+/** The call, with its input in the shape that the SDK's caller wrote it. */
+export function decodeCall({ method, url, headers }, body) {
+  const [target, action] = headers['x-amz-target']?.split('.') ?? [];
+  if (target) return { service: TARGETS[target], action, input: JSON.parse(body) };
+  if (method === 'GET') {
+    const { pathname, searchParams } = new URL(url, 'http://localhost');
+    const route = EKS_ROUTES.find(({ path }) => path.test(pathname));
+    const named = Object.entries(route.path.exec(pathname).groups ?? {}).map(([key, value]) => [
+      key,
+      decodeURIComponent(value),
+    ]);
+    return { service: 'eks', action: route.action, input: Object.fromEntries([...named, ...searchParams]) };
+  }
+  const form = new URLSearchParams(body);
+  const [service, model] = form.get('Version') === '2010-05-08' ? ['iam', iam] : ['ec2', ec2];
+  return { service, action: form.get('Action'), input: decodeQuery(model, form) };
 }

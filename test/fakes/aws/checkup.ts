@@ -1,0 +1,2 @@
+/** By service, the actions that only `updraft doctor` calls. */
+export const checkupActions = {};
