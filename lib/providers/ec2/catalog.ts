@@ -13,7 +13,7 @@ import { cachedTypes } from './region.ts';
 type Entry = InstanceCatalog['spec']['instanceTypes'][number];
 
 function entryOf({ hardware, offerings }: TypeCandidate, region: string): Entry {
-  const { name, arch, gpu, cards: [interfaces] = [], addressesPerInterface: addresses, efaCards } = hardware;
+  const { name, arch, cards: [interfaces] = [], addressesPerInterface: addresses, efaCards } = hardware;
   const capacity = {
     cpu: hardware.cores * hardware.threadsPerCore * 1000,
     memory: hardware.memory,
@@ -27,7 +27,7 @@ function entryOf({ hardware, offerings }: TypeCandidate, region: string): Entry 
     labels: {
       [Label.arch]: arch,
       [Label.region]: region,
-      ...(gpu && { [Label.gpuName]: gpu.name, [Label.gpuCount]: String(gpu.count) }),
+      ...hardware.labels,
     },
     capacity: formatResources(capacity),
     overhead: formatResources(eksOverhead(capacity, arch)),

@@ -1,11 +1,13 @@
 import type { InstanceTypeInfo } from '@aws-sdk/client-ec2';
 import { ROWS } from '../../capacity/builtin-catalog-data.ts';
 import type { InstanceType } from '../../capacity/instance-type.ts';
-import { Label } from '../../model/labels.ts';
+import { Label, type Labels } from '../../model/labels.ts';
 import { isExtended, pickResources, type Resources } from '../../model/resources.ts';
+import { hardwareLabels } from './hardware-labels.ts';
 
 export const EFA = 'vpc.amazonaws.com/efa';
 export const NEURON = 'aws.amazon.com/neuron';
+const NEURON_CORE = 'aws.amazon.com/neuroncore';
 export const NVIDIA = 'nvidia.com/gpu';
 
 export const ARCHITECTURES = { amd64: 'x86_64', arm64: 'arm64' } as const;
@@ -21,13 +23,20 @@ export interface Hardware {
   readonly validCores?: readonly number[];
   readonly validThreads?: readonly number[];
   readonly sevSnp: boolean;
+  readonly nestedVirtualization: boolean;
+  /** Built on the Nitro system, as bare metal is too. */
+  readonly nitro?: boolean;
   readonly memory: number;
   /** Without EFAs, which exist only once they are attached. */
   readonly devices: Resources;
-  readonly gpu?: { readonly name: string; readonly count: number };
+  /** Those that neither the name nor the resources tell, such as the hypervisor. */
+  readonly labels: Labels;
   /** How many interfaces each network card takes. */
   readonly cards?: readonly number[];
+  /** The interface types that each card takes, where EC2 states them. */
+  readonly cardTypes?: readonly (readonly string[])[];
   readonly addressesPerInterface?: number;
+  readonly ipv6?: boolean;
   readonly efaCards: readonly number[];
   readonly volumes?: { readonly most: number; readonly sharedWithInterfaces: boolean };
   readonly bootModes?: readonly string[];
@@ -69,7 +78,16 @@ export function hardwareOf(info: InstanceTypeInfo): Hardware | undefined {
   // A slice of a GPU counts as none, but its driver shows one.
   const gpus = gpu?.Count || gpu?.LogicalGpuCount || 0;
   const gpuResource = GPU_RESOURCES[gpu?.Manufacturer ?? ''];
-  const neurons = info.NeuronInfo?.NeuronDevices?.[0]?.Count;
+  const { Count: neurons = 0, CoreInfo: neuronCores } = info.NeuronInfo?.NeuronDevices?.[0] ?? {};
+  const devices = {
+    ...(gpuResource && { [gpuResource]: gpus }),
+    [NEURON]: neurons,
+    [NEURON_CORE]: neurons * (neuronCores?.Count ?? 0),
+  };
+  const features = info.ProcessorInfo?.SupportedFeatures ?? [];
+  const cards = network?.NetworkCards?.toSorted(
+    (a, b) => (a.NetworkCardIndex ?? 0) - (b.NetworkCardIndex ?? 0),
+  );
   return {
     name,
     arch,
@@ -77,13 +95,17 @@ export function hardwareOf(info: InstanceTypeInfo): Hardware | undefined {
     threadsPerCore,
     validCores: cpu.ValidCores ?? [],
     validThreads: cpu.ValidThreadsPerCore ?? [],
-    sevSnp: info.ProcessorInfo?.SupportedFeatures?.includes('amd-sev-snp') ?? false,
+    sevSnp: features.includes('amd-sev-snp'),
+    nestedVirtualization: features.includes('nested-virtualization'),
+    nitro: info.Hypervisor !== 'xen',
     memory: info.MemoryInfo.SizeInMiB * 2 ** 20,
-    devices: { ...(gpuResource && { [gpuResource]: gpus }), ...(neurons ? { [NEURON]: neurons } : {}) },
-    gpu: gpu?.Name ? { name: gpu.Name.toLowerCase().replaceAll(' ', '-'), count: gpus } : undefined,
-    cards: network?.NetworkCards?.toSorted(
-      (a, b) => (a.NetworkCardIndex ?? 0) - (b.NetworkCardIndex ?? 0),
-    ).map((card) => card.MaximumNetworkInterfaces ?? 0),
+    devices: Object.fromEntries(Object.entries(devices).filter(([, count]) => count > 0)),
+    labels: hardwareLabels(info),
+    cards: cards?.map((card) => card.MaximumNetworkInterfaces ?? 0),
+    cardTypes: cards?.some((card) => card.InterfaceTypes?.length)
+      ? cards.map((card) => card.InterfaceTypes ?? [])
+      : undefined,
+    ipv6: network?.Ipv6Supported,
     addressesPerInterface: network?.Ipv4AddressesPerInterface,
     efaCards: efaCardsOf(info),
     volumes: ebs?.MaximumEbsAttachments
@@ -98,6 +120,7 @@ export function hardwareOf(info: InstanceTypeInfo): Hardware | undefined {
 // What a catalog leaves out, for planning where EC2 cannot be asked.
 const ONE_THREAD = /^([cmrx][78]a|hpc|t2)/;
 const SEV_SNP = /^([cmr]6a\.(large|[24]?xlarge)|[cm]6a\.8xlarge|c6a\.1[26]xlarge)$/;
+const NESTED_VIRTUALIZATION = /^[cmr]8i(-flex)?\.(?!metal)/;
 const FIRST_CARD_WITHOUT_EFA = /^p6-b300\./;
 
 /** As much as a catalog's entry and the type's name tell. */
@@ -106,7 +129,7 @@ export function inferredHardware({ name, labels, capacity }: InstanceType): Hard
   const cpus = Math.ceil((capacity.cpu ?? 0) / 1000);
   const threadsPerCore = arch === 'arm64' || ONE_THREAD.test(name) || cpus % 2 === 1 ? 1 : 2;
   const [, , , , interfaces, addressesPerInterface] = ROWS.find((row) => row[0] === name) ?? [];
-  const gpuName = labels[Label.gpuName];
+  const hypervisor = labels[Label.hypervisor];
   return {
     name,
     arch,
@@ -114,9 +137,11 @@ export function inferredHardware({ name, labels, capacity }: InstanceType): Hard
     threadsPerCore,
     ...(name.includes('.metal') && { validCores: [], validThreads: [] }),
     sevSnp: SEV_SNP.test(name),
+    nestedVirtualization: NESTED_VIRTUALIZATION.test(name),
+    nitro: hypervisor === undefined ? undefined : hypervisor !== 'xen',
     memory: capacity.memory ?? 0,
     devices: pickResources(capacity, (resource) => isExtended(resource) && resource !== EFA),
-    gpu: gpuName ? { name: gpuName, count: Number(labels[Label.gpuCount] ?? 0) } : undefined,
+    labels,
     cards: interfaces ? [interfaces] : undefined,
     addressesPerInterface,
     efaCards: range(FIRST_CARD_WITHOUT_EFA.test(name) ? 1 : 0, capacity[EFA] ?? 0),

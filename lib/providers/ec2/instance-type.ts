@@ -28,8 +28,9 @@ export function instanceTypeOf(
   region: string,
 ): InstanceType {
   const { hardware, entry, variant, image, cpu, layout, pods, offerings } = blueprint;
-  const { name, arch, gpu } = hardware;
+  const { name, arch } = hardware;
   const disks = disksOf(settings, image);
+  const placementGroupId = settings.placementGroup?.GroupId;
   const efas = layout.filter(isEfa).length;
   const listed = entry ? pickResources(entry.capacity, (resource) => resource !== EFA) : hardware.devices;
   const capacity = {
@@ -45,11 +46,13 @@ export function instanceTypeOf(
     variant,
     labels: {
       ...labelsFromHardware(name, { ...capacity, [EFA]: Math.max(efas, hardware.efaCards.length) }),
-      ...(gpu && { [Label.gpuName]: gpu.name, [Label.gpuCount]: String(gpu.count) }),
+      ...hardware.labels,
       ...(region && { [Label.region]: region }),
       ...entry?.labels,
       [Label.arch]: arch,
       [Label.cpu]: String(Math.ceil(capacity.cpu / 1000)),
+      [Label.tenancy]: settings.tenancy,
+      ...(placementGroupId && { [Label.placementGroupId]: placementGroupId }),
       ...(efas > 0 && { [Label.efa]: 'true' }),
     },
     capacity,

@@ -20,6 +20,9 @@ export function cpuPlan({ spec, template }: Ec2Settings, hardware: Hardware): Cp
     spec.cpuOptions ?? {};
   const AmdSevSnp = spec.cpuOptions?.amdSevSnp ?? inTemplate.AmdSevSnp;
   if (AmdSevSnp === 'enabled' && !hardware.sevSnp) return 'has no AMD SEV-SNP';
+  const NestedVirtualization = spec.cpuOptions?.nestedVirtualization ?? inTemplate.NestedVirtualization;
+  if (NestedVirtualization === 'enabled' && !hardware.nestedVirtualization)
+    return 'has no nested virtualization';
 
   const [cores, threads] = [coreCount ?? hardware.cores, threadsPerCore ?? hardware.threadsPerCore];
   const isDefault = cores === hardware.cores && threads === hardware.threadsPerCore;
@@ -33,7 +36,8 @@ export function cpuPlan({ spec, template }: Ec2Settings, hardware: Hardware): Cp
   // EC2 takes the two counts only together.
   const counts =
     canBeTold && (coreCount ?? threadsPerCore) ? { CoreCount: cores, ThreadsPerCore: threads } : undefined;
-  const request = counts || spec.cpuOptions?.amdSevSnp ? { ...inTemplate, ...counts, AmdSevSnp } : undefined;
+  const isAsked = counts ?? spec.cpuOptions?.amdSevSnp ?? spec.cpuOptions?.nestedVirtualization;
+  const request = isAsked ? { ...inTemplate, ...counts, AmdSevSnp, NestedVirtualization } : undefined;
   return { cpus: cores * threads, request };
 }
 

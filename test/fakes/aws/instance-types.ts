@@ -31,50 +31,93 @@ const ROWS = [
   ['trn1n.32xlarge', 128, 512, steps(2, 64), 5, 50, 24.78, { cards: 16, efas: 16, devices: TRAINIUM }],
 ];
 
-/** As DescribeInstanceTypes gives them, with `price`, and `efa` on each card that takes one. */
-export function instanceTypes() {
-  return ROWS.map(([InstanceType, cpus, gibibytes, ValidCores, interfaces, addresses, price, rest = {}]) => {
-    const { arch = 'x86_64', threads = 2, maker = 'Intel', cards = 1, efas = 0, metal = false } = rest;
-    return {
-      InstanceType,
-      price,
-      CurrentGeneration: true,
-      BareMetal: metal,
-      BurstablePerformanceSupported: rest.burstable ?? false,
-      Hypervisor: metal ? undefined : 'nitro',
-      SupportedUsageClasses: ['on-demand', 'spot'],
-      SupportedRootDeviceTypes: ['ebs'],
-      SupportedVirtualizationTypes: ['hvm'],
-      ProcessorInfo: {
-        Manufacturer: maker,
-        SupportedArchitectures: [arch],
-        SupportedFeatures: rest.features,
-      },
-      VCpuInfo: {
-        DefaultVCpus: cpus,
-        DefaultCores: cpus / threads,
-        DefaultThreadsPerCore: threads,
-        ValidCores,
-        ValidThreadsPerCore: ValidCores && steps(1, threads),
-      },
-      MemoryInfo: { SizeInMiB: gibibytes * 1024 },
-      PlacementGroupInfo: {
-        SupportedStrategies: [...(rest.burstable ? [] : ['cluster']), 'partition', 'spread'],
-      },
-      NetworkInfo: {
-        DefaultNetworkCardIndex: 0,
-        MaximumNetworkCards: cards,
-        MaximumNetworkInterfaces: cards * interfaces,
-        Ipv4AddressesPerInterface: addresses,
-        EfaSupported: efas > 0,
-        EfaInfo: efas > 0 ? { MaximumEfaInterfaces: efas } : undefined,
-        NetworkCards: Array.from({ length: cards }, (_, NetworkCardIndex) => ({
+const L4_SLICE = { Count: 0, LogicalGpuCount: 1, GpuPartitionSize: 0.125, MemoryInfo: { SizeInMiB: 2861 } };
+const G6F = { GpuInfo: { Gpus: [{ Manufacturer: 'NVIDIA', Name: 'L4', ...L4_SLICE }] } };
+const INF2 = { NeuronInfo: { NeuronDevices: [{ Name: 'Inferentia2', Count: 1, CoreInfo: { Count: 2 } }] } };
+/** EC2's guide, "Maximize network bandwidth on Amazon EC2 instances with multiple network cards". */
+const p6eCard = (index) => {
+  if (index % 2 === 1) return { MaximumNetworkInterfaces: 1, takes: ['efa-only'] };
+  return { takes: index === 0 ? ['interface'] : ['interface', 'efa', 'efa-only'] };
+};
+
+// prettier-ignore
+const EXTRA_ROWS = [
+  ['a1.large', 2, 4, undefined, 3, 10, 0.051, ARM],
+  ['c4.large', 2, 3.75, [1], 3, 10, 0.1, { hypervisor: 'xen', performance: 'Moderate' }],
+  ['m3.large', 2, 7.5, [1], 3, 10, 0.133, { hypervisor: 'xen', performance: 'Moderate', ipv6: false, disks: [32, 'unsupported'] }],
+  ['m8i.large', 2, 8, [1], 3, 20, 0.10584, { features: ['nested-virtualization'] }],
+  ['i4i.large', 2, 16, [1], 3, 10, 0.172, { disks: [468], volumes: [26, 'shared'] }],
+  ['i4i.xlarge', 4, 32, [1, 2], 4, 15, 0.343, { disks: [937], volumes: [26, 'shared'] }],
+  ['g6f.large', 2, 8, [1], 2, 10, 0.202, { maker: 'AMD', disks: [100], volumes: [32, 'dedicated'], devices: G6F }],
+  ['inf2.xlarge', 4, 16, [1, 2], 4, 15, 0.7582, { maker: 'AMD', devices: INF2 }],
+  ['hpc6id.32xlarge', 64, 1024, steps(2, 64, 4), 1, 50, 5.7, { threads: 1, cards: 2, efas: 2, disks: [15200], performance: '200 Gigabit' }],
+  ['p6e-gb200.36xlarge', 144, 960, undefined, 4, 50, 42.328, { ...ARM, cards: 17, efas: 16, card: p6eCard, devices: gpus('NVIDIA', 'B200', 4, 189440) }],
+];
+
+/**
+ * As DescribeInstanceTypes gives them, with notes that the wire does not show: `price`, and on each card `takes`, its
+ * interface types, and `efa`, whether an EFA is among them.
+ */
+export const instanceTypes = () => ROWS.map(described);
+
+/** Types that an account has only if a test adds them, as in `aws.types.push(...extraTypes('a1.large'))`. */
+export const extraTypes = (...names) =>
+  names.map((name) => described(EXTRA_ROWS.find(([each]) => each === name)));
+
+function described([InstanceType, cpus, gibibytes, ValidCores, interfaces, addresses, price, rest = {}]) {
+  const { arch = 'x86_64', threads = 2, maker = 'Intel', cards = 1, efas = 0, metal = false } = rest;
+  return {
+    InstanceType,
+    price,
+    CurrentGeneration: true,
+    BareMetal: metal,
+    BurstablePerformanceSupported: rest.burstable ?? false,
+    Hypervisor: metal ? undefined : (rest.hypervisor ?? 'nitro'),
+    SupportedUsageClasses: ['on-demand', 'spot'],
+    SupportedRootDeviceTypes: ['ebs'],
+    SupportedVirtualizationTypes: ['hvm'],
+    ProcessorInfo: {
+      Manufacturer: maker,
+      SupportedArchitectures: [arch],
+      SupportedFeatures: rest.features,
+    },
+    VCpuInfo: {
+      DefaultVCpus: cpus,
+      DefaultCores: cpus / threads,
+      DefaultThreadsPerCore: threads,
+      ValidCores,
+      ValidThreadsPerCore: ValidCores && steps(1, threads),
+    },
+    MemoryInfo: { SizeInMiB: gibibytes * 1024 },
+    PlacementGroupInfo: {
+      SupportedStrategies: [...(rest.burstable ? [] : ['cluster']), 'partition', 'spread'],
+    },
+    NetworkInfo: {
+      DefaultNetworkCardIndex: 0,
+      MaximumNetworkCards: cards,
+      MaximumNetworkInterfaces: cards * interfaces,
+      Ipv4AddressesPerInterface: addresses,
+      Ipv6Supported: rest.ipv6 ?? true,
+      NetworkPerformance: rest.performance,
+      EfaSupported: efas > 0,
+      EfaInfo: efas > 0 ? { MaximumEfaInterfaces: efas } : undefined,
+      NetworkCards: Array.from({ length: cards }, (_, NetworkCardIndex) => {
+        const efa = NetworkCardIndex >= cards - efas;
+        const takes = efa ? ['interface', 'efa', 'efa-only'] : ['interface'];
+        return {
           NetworkCardIndex,
           MaximumNetworkInterfaces: interfaces,
-          efa: NetworkCardIndex >= cards - efas,
-        })),
-      },
-      ...rest.devices,
-    };
-  });
+          efa,
+          takes,
+          ...rest.card?.(NetworkCardIndex),
+        };
+      }),
+    },
+    InstanceStorageInfo: rest.disks && {
+      TotalSizeInGB: rest.disks[0],
+      NvmeSupport: rest.disks[1] ?? 'required',
+    },
+    EbsInfo: rest.volumes && { MaximumEbsAttachments: rest.volumes[0], AttachmentLimitType: rest.volumes[1] },
+    ...rest.devices,
+  };
 }
