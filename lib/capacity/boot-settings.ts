@@ -2,6 +2,7 @@ import { Label, type Labels } from '../model/labels.ts';
 import { isExtended, isHugepages, pickResources, type Resources } from '../model/resources.ts';
 import { UNREGISTERED_TAINT, type Taint } from '../model/taints.ts';
 import type { PromisedNode } from './node-shape.ts';
+import { withTwins } from '../model/twin-labels.ts';
 
 /** What a machine must be told so that it comes up as planned, whatever the format of its boot data. */
 export interface BootSettings {
@@ -18,7 +19,7 @@ export function hugepagesOf({ capacity }: PromisedNode): Resources {
 
 export function bootSettings(shape: PromisedNode, claimName: string): BootSettings {
   return {
-    labels: { ...shape.labels, [Label.nodeClaim]: claimName },
+    labels: { ...withTwins(shape.labels), [Label.nodeClaim]: claimName },
     taints: [...shape.taints, ...shape.startupTaints, UNREGISTERED_TAINT],
     maxPods: shape.capacity.pods ?? 0,
     hugepages: hugepagesOf(shape),

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { getOrInsert } from '../model/grouped.ts';
-import type { Labels } from '../model/labels.ts';
-import { matches } from '../model/selector.ts';
+import { labelValue, twinSource, type Labels } from '../model/labels.ts';
+import { allows, type Selector } from '../model/selector.ts';
 import type { CapacitySetting, Change, Overlay } from './overlay.ts';
 
 export interface Decided<T> {
@@ -81,6 +81,13 @@ function combine(matching: readonly Overlay[]): OverlayEffects {
   };
 }
 
+/** A twin that the node does not carry is read from the label of which it is one. */
+function selects(selector: Selector, labels: Labels): boolean {
+  return selector.every((each) =>
+    allows(each, labelValue(labels, each.key) ?? labelValue(labels, twinSource(each.key) ?? each.key)),
+  );
+}
+
 /** Returns the effects on a node, given its labels before any overlay. */
 export type EffectsOf = (labels: Labels) => OverlayEffects;
 
@@ -89,9 +96,9 @@ export function overlayEffects(overlays: readonly Overlay[]): EffectsOf {
   const known = new Map<string, OverlayEffects>();
   return (labels) => {
     let key = '';
-    for (const { name, selector } of overlays) if (matches(selector, labels)) key += `${name}/`;
+    for (const { name, selector } of overlays) if (selects(selector, labels)) key += `${name}/`;
     return getOrInsert(known, key, () =>
-      combine(overlays.filter(({ selector }) => matches(selector, labels))),
+      combine(overlays.filter(({ selector }) => selects(selector, labels))),
     );
   };
 }

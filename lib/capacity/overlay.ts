@@ -3,6 +3,7 @@ import { compareText } from '../model/digest.ts';
 import { canonicalKey } from '../model/labels.ts';
 import { parseAmount, type Quantity } from '../model/quantity.ts';
 import { fromExpressions, fromLabelSelector, type Selector } from '../model/selector.ts';
+import { isAutoModeKey } from '../model/twin-labels.ts';
 
 /** Every way to set or adjust a figure is `base × percent / 100 + plus`. */
 export interface Change {
@@ -35,7 +36,7 @@ export function applyChange(base: number, { percent, plus }: Change): number {
   return Math.max(0, (base * percent) / 100 + plus);
 }
 
-/** Returns a pool's or an overlay's selector with Karpenter's label keys replaced by Updraft's. */
+/** Returns a pool's or an overlay's selector with Karpenter's and Auto Mode's keys replaced by Updraft's. */
 export function withCanonicalKeys(selector: Selector): Selector {
   return selector.map((requirement) => ({ ...requirement, key: canonicalKey(requirement.key) }));
 }
@@ -66,10 +67,10 @@ function compile({ metadata, spec }: NodeOverlay): Overlay {
   return {
     name: metadata.name,
     weight: spec.weight,
-    selector: withCanonicalKeys([
-      ...fromExpressions(spec.requirements),
-      ...fromLabelSelector(spec.selector ?? {}),
-    ]),
+    selector: [...fromExpressions(spec.requirements), ...fromLabelSelector(spec.selector ?? {})].map(
+      // Auto Mode's keys stay as they are, so that they also select the nodes that Auto Mode itself launched.
+      (each) => (isAutoModeKey(each.key) ? each : { ...each, key: canonicalKey(each.key) }),
+    ),
     capacity: mapOf(spec.capacity, (name, value) => ({
       amount: isPercent(value)
         ? { percent: percentOf(value), plus: 0 }

@@ -1,7 +1,7 @@
 import type { NodePool } from '../api/node-pool.ts';
 import { compareText } from '../model/digest.ts';
 import { pushTo } from '../model/grouped.ts';
-import { Label, labelValue, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
+import { canonicalKey, Label, labelValue, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
 import type { Resources } from '../model/resources.ts';
 import {
   describeRequirement,
@@ -12,6 +12,7 @@ import {
   type Requirement,
   type Selector,
 } from '../model/selector.ts';
+import { anchorsFor } from '../model/twin-labels.ts';
 import type { ImagesByArch } from './cached-images.ts';
 import type { InstanceType, Offering, ResolvedClass } from './instance-type.ts';
 import { alikeChoices, choiceSuffix } from './label-choices.ts';
@@ -34,14 +35,34 @@ export interface PoolShapes {
 const MOST_LABEL_CHOICES = 64;
 
 // A pool's template label may not contradict what the machine is, so these narrow the offerings instead.
-const isMachineLabel = (key: string): boolean => WELL_KNOWN_LABELS.includes(key);
+const isMachineLabel = (key: string): boolean => WELL_KNOWN_LABELS.includes(canonicalKey(key));
 
-/** What a pool asks of its nodes' labels, defaults included. */
-export function requirementsOf({ spec }: NodePool): Selector {
-  const own = withCanonicalKeys(fromExpressions(spec.template.spec.requirements));
-  const implied = fromLabels(spec.template.metadata.labels).filter(({ key }) => isMachineLabel(key));
-  if (own.some(({ key }) => key === Label.capacityType)) return [...own, ...implied];
-  return [...own, ...implied, { key: Label.capacityType, operator: 'NotIn', values: ['spot'] }];
+/** Names the class that stands for the built-in catalog of EC2's types. No real object can have this name. */
+export const BUILTIN_CLASS_NAME = '(built-in)';
+
+/** What a pool itself asks of its nodes' labels, under the keys that it uses. */
+export function writtenRequirements({ spec: { template } }: NodePool): Selector {
+  const implied = fromLabels(template.metadata.labels).filter(({ key }) => isMachineLabel(key));
+  return [...fromExpressions(template.spec.requirements), ...implied];
+}
+
+/** What a pool asks of its nodes' labels, under Updraft's keys and with its defaults. */
+export function requirementsOf(pool: NodePool): Selector {
+  const own = withCanonicalKeys(writtenRequirements(pool));
+  if (own.some(({ key }) => key === Label.capacityType)) return own;
+  return [...own, { key: Label.capacityType, operator: 'NotIn', values: ['spot'] }];
+}
+
+/** The twins that stand for all those of their domains on the pool's nodes, given the nodes' other labels. */
+export function anchorLabels(pool: NodePool, labels: Labels): Labels {
+  const { kind, name } = pool.spec.template.spec.nodeClassRef;
+  const used = writtenRequirements(pool).map(({ key }) => key);
+  return Object.fromEntries(
+    anchorsFor(name === BUILTIN_CLASS_NAME ? 'EC2NodeClass' : kind, used).flatMap(([anchor, source]) => {
+      const value = labels[source];
+      return value === undefined ? [] : [[anchor, value]];
+    }),
+  );
 }
 
 /** The labels of a type's nodes before overlays. `atOffering` fills in the two that are blank. */
@@ -49,7 +70,7 @@ function typeLabels(pool: NodePool, type: InstanceType, chosen: Labels): Labels 
   const template = pool.spec.template.metadata.labels;
   const labels: Record<string, string> = { ...template, ...type.labels, ...chosen };
   for (const key in template) if (!isMachineLabel(key)) labels[key] = template[key] ?? '';
-  return {
+  const own = {
     ...labels,
     [Label.instanceType]: type.name,
     [Label.zone]: '',
@@ -57,6 +78,7 @@ function typeLabels(pool: NodePool, type: InstanceType, chosen: Labels): Labels 
     [Label.nodePool]: pool.metadata.name,
     [Label.managed]: 'true',
   };
+  return { ...own, ...anchorLabels(pool, own) };
 }
 
 function atOffering(ofType: Labels, { zone, capacityType, labels: own }: Offering): Labels {
@@ -80,7 +102,7 @@ function reaches(
         key === requirement.key && values.some((value) => satisfies(requirement, { [key]: value })),
     );
   const fixed = [
-    ...selector.filter((each) => !isOpen(each.key) || !isChoosable(each)),
+    ...withCanonicalKeys(selector).filter((each) => !isOpen(each.key) || !isChoosable(each)),
     ...requirementsOf(pool).filter(({ key }) => isMachineLabel(key) && key !== Label.zone),
   ];
   return types.some((type) => {

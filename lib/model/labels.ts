@@ -81,9 +81,67 @@ export function isUpdraftKey(key: string): boolean {
   return key.startsWith(`${GROUP}/`);
 }
 
-/** Translates a label key of Karpenter's to Updraft's equivalent, whether or not Updraft sets that label. */
+/** The keys by which one other autoscaler says what Updraft's labels say. */
+export interface Dialect {
+  readonly domain: string;
+  /** Each twin's key, with the key of Updraft's label. The first is the anchor, which every node must have a value for. */
+  readonly twins: readonly (readonly [twin: string, source: string])[];
+  /** The kind of node class whose nodes always carry these keys, or `*` for all. Others do if their pool uses one. */
+  readonly classKind?: string;
+}
+
+const EC2_LABELS = [
+  Label.cpu,
+  Label.memory,
+  Label.category,
+  Label.family,
+  Label.generation,
+  Label.size,
+  Label.cpuManufacturer,
+  Label.cpuClockSpeed,
+  Label.gpuCount,
+  Label.gpuName,
+  Label.gpuManufacturer,
+  Label.gpuMemory,
+  Label.acceleratorCount,
+  Label.acceleratorName,
+  Label.acceleratorManufacturer,
+  Label.hypervisor,
+  Label.localNvme,
+  Label.networkBandwidth,
+  Label.ebsBandwidth,
+  Label.encryptionInTransit,
+  Label.flex,
+  Label.tenancy,
+  Label.placementGroupId,
+  Label.reservationId,
+  Label.reservationType,
+  Label.reservationInterruptible,
+];
+
+function withSameNames(domain: string, sources: readonly string[], classKind?: string): Dialect {
+  return { domain, classKind, twins: sources.map((source) => [source.replace(GROUP, domain), source]) };
+}
+
+export const AUTO_MODE_DOMAIN = 'eks.amazonaws.com';
+
+export const DIALECTS: readonly Dialect[] = [
+  withSameNames('karpenter.sh', [Label.nodePool, Label.capacityType], '*'),
+  withSameNames('karpenter.k8s.aws', EC2_LABELS, 'EC2NodeClass'),
+  withSameNames(AUTO_MODE_DOMAIN, EC2_LABELS),
+];
+
+const TWIN_SOURCES = new Map(DIALECTS.flatMap(({ twins }) => twins));
+
+/** The label of Updraft's of which this key is a twin, if it is one. */
+export const twinSource = (key: string): string | undefined => TWIN_SOURCES.get(key);
+
+/**
+ * Translates a key of Karpenter's or Auto Mode's to Updraft's. One of Karpenter's is translated whether or not Updraft
+ * sets that label, but Auto Mode shares its domain with labels that users set, such as `eks.amazonaws.com/nodegroup`.
+ */
 export function canonicalKey(key: string): string {
-  return key.replace(/^karpenter\.(sh|k8s\.aws)\//, `${GROUP}/`);
+  return twinSource(key) ?? key.replace(/^karpenter\.(sh|k8s\.aws)\//, `${GROUP}/`);
 }
 
 export function canonicalLabels(labels: Labels): Labels {

@@ -1,7 +1,8 @@
 // The kubelet, the cloud controller and CSI drivers copy some well-known labels to keys of their own once a node
 // is up. Volumes and older charts select by those keys, so a node that is planned or booting must count as having them.
-import { Label, labelValue, type Labels } from './labels.ts';
-import type { Selector } from './selector.ts';
+import { Label, labelValue, twinSource, type Labels } from './labels.ts';
+import { allows, type Requirement } from './selector.ts';
+import { twinValue } from './twin-labels.ts';
 
 /** Kubernetes' older keys, each with the one that replaced it. */
 export const DEPRECATED_LABELS: ReadonlyMap<string, string> = new Map([
@@ -22,12 +23,12 @@ const COPIED_FROM = new Map<string, string>([
 const FUTURE_HOSTNAME = '?';
 
 /** The well-known label of which this one is a copy, if it is one. */
-export const copiedFrom = (key: string): string | undefined => COPIED_FROM.get(key);
+export const copiedFrom = (key: string): string | undefined => COPIED_FROM.get(key) ?? twinSource(key);
 
 function lateValue(labels: Labels, key: string): string | undefined {
   if (key === Label.hostname) return FUTURE_HOSTNAME;
   const source = COPIED_FROM.get(key);
-  return source && labelValue(labels, source);
+  return source ? labelValue(labels, source) : twinValue(labels, key);
 }
 
 /** A label's value, or the one that a node of Updraft's is yet to be given. */
@@ -35,12 +36,7 @@ export function eventualValue(labels: Labels, key: string): string | undefined {
   return labelValue(labels, key) ?? (labels[Label.managed] === 'true' ? lateValue(labels, key) : undefined);
 }
 
-/** A node's labels, with those that the selector asks about and that one of Updraft's nodes is yet to be given. */
-export function withLateLabels(labels: Labels, selector: Selector): Labels {
-  let all = labels;
-  for (const { key } of selector) {
-    const value = lateValue(labels, key);
-    if (value !== undefined && labels[Label.managed] === 'true') all = { [key]: value, ...all };
-  }
-  return all;
+/** Whether a node meets the requirement, counting the labels that one of Updraft's is yet to be given. */
+export function willSatisfy(requirement: Requirement, labels: Labels): boolean {
+  return allows(requirement, eventualValue(labels, requirement.key));
 }

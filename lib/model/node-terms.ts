@@ -1,6 +1,6 @@
 import type { V1NodeSelector, V1NodeSelectorTerm } from '@kubernetes/client-node';
 import type { Labels } from './labels.ts';
-import { withLateLabels } from './late-labels.ts';
+import { willSatisfy } from './late-labels.ts';
 import { fromExpressions, matches, NOTHING, type Selector } from './selector.ts';
 import type { Wire } from './wire.ts';
 
@@ -39,7 +39,7 @@ export function intersectTerms(left: NodeTerms, right: NodeTerms): NodeTerms {
  */
 export function matchesNode(terms: NodeTerms, labels: Labels, name = ''): boolean {
   for (const term of terms) {
-    if (!matches(term.labels, withLateLabels(labels, term.labels))) continue;
+    if (!term.labels.every((requirement) => willSatisfy(requirement, labels))) continue;
     if (term.fields.length === 0 || matches(term.fields, { 'metadata.name': name })) return true;
   }
   return false;

@@ -50,8 +50,12 @@ function integer(text: string | undefined): number {
   return text !== undefined && /^[+-]?\d+$/.test(text) ? Number(text) : NaN;
 }
 
-export function satisfies({ key, operator, values }: Requirement, labels: Labels): boolean {
-  const value = labelValue(labels, key);
+export function satisfies(requirement: Requirement, labels: Labels): boolean {
+  return allows(requirement, labelValue(labels, requirement.key));
+}
+
+/** Whether the requirement holds where its label has this value, or is absent. */
+export function allows({ operator, values }: Requirement, value: string | undefined): boolean {
   switch (operator) {
     case 'In':
       return value !== undefined && values.includes(value);

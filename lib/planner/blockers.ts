@@ -4,13 +4,13 @@ import type { NodeShape } from '../capacity/node-shape.ts';
 import { missingOptIn } from '../capacity/opt-in.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
 import { compareText } from '../model/digest.ts';
-import { Label, labelValue } from '../model/labels.ts';
-import { withLateLabels } from '../model/late-labels.ts';
+import { Label } from '../model/labels.ts';
+import { eventualValue, willSatisfy } from '../model/late-labels.ts';
 import { didYouMean } from '../model/messages.ts';
 import type { NodeTerm } from '../model/node-terms.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { fits } from '../model/resources.ts';
-import { describeRequirement, satisfies, type Selector } from '../model/selector.ts';
+import { describeRequirement, type Selector } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
 import { daemonRequests } from './daemons.ts';
 import { resourceBlocker } from './resource-blockers.ts';
@@ -83,14 +83,14 @@ function selectorBlocker({ nodeTerms }: PodShape, shapes: readonly NodeShape[]):
 
 /** Narrows the shapes one requirement at a time, and names the one that leaves none. */
 function termBlocker(term: NodeTerm, shapes: readonly NodeShape[]): string {
-  let left = shapes.map(({ labels }) => withLateLabels(labels, term.labels));
+  let left = shapes.map(({ labels }) => labels);
   for (const requirement of term.labels) {
     const {
       key,
       values: [wanted],
     } = requirement;
     if (key === '') return "the pod's node affinity has an empty term, which matches no node. Fill it in.";
-    const next = left.filter((labels) => satisfies(requirement, labels));
+    const next = left.filter((labels) => willSatisfy(requirement, labels));
     if (next.length > 0) {
       left = next;
       continue;
@@ -99,7 +99,7 @@ function termBlocker(term: NodeTerm, shapes: readonly NodeShape[]): string {
     const needs = `needs ${describeRequirement(requirement)}`;
     const nodes = left.length < shapes.length ? "nodes that meet the pod's other requirements" : 'nodes';
     const choices = [...new Set(shapes.map((shape) => shape.choices))].flat();
-    const values = [...left, ...choices].flatMap((labels) => labelValue(labels, key) ?? []);
+    const values = [...left, ...choices].flatMap((labels) => eventualValue(labels, key) ?? []);
     const offered = [...new Set(values)].sort(compareText);
     if (offered.length === 0) {
       const keys = new Set(left.flatMap((labels) => Object.keys(labels)));

@@ -3,10 +3,10 @@ import { expandChoices, nodeRequirements } from '../capacity/label-choices.ts';
 import type { NodeShape } from '../capacity/node-shape.ts';
 import { missingOptIn } from '../capacity/opt-in.ts';
 import { compareText } from '../model/digest.ts';
-import { withLateLabels } from '../model/late-labels.ts';
+import { willSatisfy } from '../model/late-labels.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { describeAmount } from '../model/quantity.ts';
-import { describeRequirement, satisfies } from '../model/selector.ts';
+import { describeRequirement } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
 import { poolBlocker } from './blockers.ts';
 import { sharedDaemonRequests } from './daemons.ts';
@@ -31,7 +31,7 @@ export interface PoolFinding {
 function unmetRequirements({ nodeTerms }: PodShape, { labels }: NodeShape): string[] {
   const unmetByTerm = nodeTerms.map((term) => [
     ...term.labels
-      .filter((each) => !satisfies(each, withLateLabels(labels, term.labels)))
+      .filter((each) => !willSatisfy(each, labels))
       .map((each) => `the label ${describeRequirement(each)}`),
     ...term.fields.map(describeRequirement),
   ]);

@@ -3,6 +3,7 @@ import { formatResources } from '../model/resources.ts';
 import type { NamedShape } from '../planner/types.ts';
 import type { PlanReport, RepackReport } from './plan-report.ts';
 import { printableJson } from './printable.ts';
+import { withTwins } from '../model/twin-labels.ts';
 
 const ids = (pods: readonly NamedShape[]): string[] => pods.map(({ id }) => id);
 
@@ -16,7 +17,7 @@ function newNode({ name, shape, hourlyPrice, pods, launch }: PlanReport['nodes']
     hourlyPrice,
     diskPrice: shape.diskPrice,
     priceUnknown: shape.priceUnknown,
-    labels: shape.labels,
+    labels: withTwins(shape.labels),
     allocatable: formatResources(shape.allocatable),
     pods: ids(pods),
     cachedImages: shape.cachedImages && imagesAmong(shape.cachedImages, pods),
