@@ -170,7 +170,15 @@ function namesOf(type: InstanceType, bootProfile: string): TypeNames {
   if (known?.bootProfile === bootProfile) return known;
   const offerings = type.offerings.map((offering) => ({
     offering,
-    offeringId: [type.name, type.variant, offering.zone, offering.capacityType].filter(Boolean).join('/'),
+    offeringId: [
+      type.name,
+      type.variant,
+      offering.zone,
+      offering.capacityType,
+      offering.labels?.[Label.reservationId],
+    ]
+      .filter(Boolean)
+      .join('/'),
   }));
   const names = { bootProfile, key: learningKey(bootProfile, type), offerings };
   typeNames.set(type, names);

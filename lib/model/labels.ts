@@ -31,6 +31,8 @@ export const Label = {
   ebsBandwidth: 'updraft.dev/instance-ebs-bandwidth',
   encryptionInTransit: 'updraft.dev/instance-encryption-in-transit-supported',
   flex: 'updraft.dev/instance-capability-flex',
+  /** Whether the type supports Nitro Enclaves. */
+  nitroSandbox: 'updraft.dev/nitro-sandbox',
   tenancy: 'updraft.dev/instance-tenancy',
   placementGroupId: 'updraft.dev/placement-group-id',
   reservationId: 'updraft.dev/capacity-reservation-id',
@@ -127,7 +129,7 @@ export const AUTO_MODE_DOMAIN = 'eks.amazonaws.com';
 
 export const DIALECTS: readonly Dialect[] = [
   withSameNames('karpenter.sh', [Label.nodePool, Label.capacityType], '*'),
-  withSameNames('karpenter.k8s.aws', EC2_LABELS, 'EC2NodeClass'),
+  withSameNames('karpenter.k8s.aws', [...EC2_LABELS, Label.nitroSandbox], 'EC2NodeClass'),
   withSameNames(AUTO_MODE_DOMAIN, EC2_LABELS),
 ];
 

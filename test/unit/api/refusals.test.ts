@@ -88,7 +88,7 @@ test.each([
     `${REQUIREMENT}.key`,
     'Did you mean updraft.dev/instance-family?',
   ],
-  [requiring('karpenter.k8s.aws/instance-hypervisor', ['nitro']), `${REQUIREMENT}.key`, 'has no twin'],
+  [requiring('karpenter.k8s.aws/placement-group-partition', ['1']), `${REQUIREMENT}.key`, 'has no twin'],
   [requiring('karpenter.sh/capacity-type', ['ondemand']), REQUIREMENT, 'use reserved, spot, on-demand'],
   [requiring('a', ['x'], { minValues: 2 }), REQUIREMENT, 'add values or lower it'],
   [{ limits: { memory: '1TB' } }, 'spec.limits.memory', 'write 1Ti'],

@@ -44,10 +44,7 @@ test.each([
     'must be Equal or Exists, but is "exists". Did you mean Exists?',
   ],
   [pod('p', { gpu: 1 }), 'A device needs its domain, as in nvidia.com/gpu.'],
-  [
-    selecting('karpenter.k8s.aws/instance-hypervisor'),
-    'has no twin among the labels Updraft sets. Use one of',
-  ],
+  [selecting('karpenter.k8s.aws/ec2nodeclass'), 'has no twin among the labels Updraft sets. Use one of'],
   [selecting('updraft.dev/instance-type'), 'Did you mean node.kubernetes.io/instance-type?'],
   [selecting('updraft.dev/instnace-family'), 'Did you mean updraft.dev/instance-family?'],
   [pool('', {}), 'metadata.name: must not be empty'],

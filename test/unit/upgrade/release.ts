@@ -30,14 +30,24 @@ export async function workerFor(config, provider, prepareWorld = (_world) => {})
   return world;
 }
 
-/** What today's code would store and send for the claim `{ name, uid }` of an offering. */
-export async function launchToday(world, { provider, send }, offering, claim) {
+/**
+ * What today's code would store and send for the claim `{ name, uid }` of an offering. `labels` are those that
+ * a stored claim promised, with which its launch is repeated.
+ */
+export async function launchToday(world, { provider, send }, offering, claim, labels) {
   const { classState, shapes } = poolOf(world);
   const shape = shapes.shapes.find(({ id }) => id === offering || offering.test?.(id));
   if (!shape) throw new Error(`${offering} is no longer offered`);
   const { nodeClass } = classState;
   const instanceType = findType(classState, shape);
-  const request = { claim, token: `${claim.uid}-0`, pool: 'default', nodeClass, instanceType, shape };
+  const request = {
+    claim,
+    token: `${claim.uid}-0`,
+    pool: 'default',
+    nodeClass,
+    instanceType,
+    shape: { ...shape, labels: labels ?? shape.labels },
+  };
   const { parameters, revision = presentRevision(classState, shape) } = await prepare(provider, request);
   const sent = await (send ? send(request, parameters) : provider.preview(request, parameters));
   return { shape, ...wire({ parameters, revision, tags: machineTags('ours', request), sent }) };

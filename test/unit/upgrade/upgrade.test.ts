@@ -82,10 +82,17 @@ describe.each(Object.keys(CLOUDS))('after an upgrade with unchanged config, on %
     const world = await workerFor(config, cloud.provider, ({ api }) => api.put(learned));
     for (const { claim, tags, sent } of launches) {
       const { metadata, spec } = claim;
-      const today = await launchToday(world, cloud, spec.shape.id, {
-        name: metadata.name,
-        uid: metadata.uid,
-      });
+      const today = await launchToday(
+        world,
+        cloud,
+        spec.shape.id,
+        {
+          name: metadata.name,
+          uid: metadata.uid,
+        },
+        spec.shape.labels,
+      );
+      expect(today.shape.labels).toMatchObject(spec.shape.labels);
       expect(today.sent).toEqual(withTodaysBootData(sent));
       expect(today.tags).toEqual(tags);
       expect(today.parameters).toEqual(spec.launch.parameters);
