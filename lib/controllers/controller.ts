@@ -1,4 +1,4 @@
-import { WorkQueue } from '../kube/work-queue.ts';
+import { WorkQueue, type OffWorker } from '../kube/work-queue.ts';
 import { SECOND, type Cancel, type Clock } from '../runtime/clock.ts';
 import type { Uses } from './services.ts';
 
@@ -11,7 +11,7 @@ export interface Controller {
   /** Enqueues every present key, and subscribes to whatever may change one. */
   watch(enqueue: (key: string, delay?: number) => void): readonly Cancel[];
   /** Reads the present, never the event. It is only called on a fresh view. */
-  reconcile(key: string): Promise<Requeue>;
+  reconcile(key: string, offWorker: OffWorker): Promise<Requeue>;
   /** Runs instead of `reconcile` while the view is stale, and does only what is safe then. */
   whileStale?(key: string): Promise<Requeue>;
 }
@@ -28,8 +28,8 @@ export async function runController(
     clock,
     logger,
     concurrency,
-    reconcile: async (key) => {
-      if (cluster.fresh) return controller.reconcile(key);
+    reconcile: async (key, offWorker) => {
+      if (cluster.fresh) return controller.reconcile(key, offWorker);
       awaitingFreshness.add(key);
       return controller.whileStale?.(key);
     },

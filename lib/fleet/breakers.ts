@@ -3,6 +3,9 @@
 //
 // Each cause has its own breaker, so that only a node which disproves that cause resets it. Where GPUs never appear,
 // CPU nodes are neither stopped with the GPU nodes nor taken as a sign that those work again.
+//
+// Pools that share a node class share its faults. So while no node of a class has registered, their failures are added
+// up, and five put every one of them on trial. Only a pool's own failures pause it, so a broken pool stops no other.
 import { holds } from '../api/conditions.ts';
 import type { Breaker } from '../api/node-pool.ts';
 import type { ClaimRecord } from '../capacity/claim-record.ts';
@@ -13,10 +16,12 @@ import { isPaused, setupOf } from './backoffs.ts';
 import type { PoolState } from './pools.ts';
 
 /**
- * The scope of machines that do not become a usable node. Any scope other than BOOT and HEALTH is the name of a
+ * The scope of machines that do not become a usable node. Any scope other than BOOT, CLASS and HEALTH is the name of a
  * device.
  */
 export const BOOT = 'boot';
+/** The scope of a node class none of whose machines register, in whichever pools. */
+export const CLASS = 'class';
 /** The scope of nodes that come up and then die within their probation. */
 export const HEALTH = 'health';
 /** How long a new node must stay Ready to count as healthy. */
@@ -25,7 +30,8 @@ export const PROBATION = 10 * MINUTE;
 const FAILURES_TO_TRIP = 5;
 const PAUSE = { first: 2 * MINUTE, max: HOUR };
 
-export const isForDevice = ({ scope }: Pick<Breaker, 'scope'>): boolean => scope !== BOOT && scope !== HEALTH;
+export const isForDevice = ({ scope }: Pick<Breaker, 'scope'>): boolean =>
+  ![BOOT, CLASS, HEALTH].includes(scope);
 
 /**
  * Returns the pool's stored breakers that still apply. An edit to the pool, its node class or an overlay cancels
@@ -108,7 +114,8 @@ export function afterFailedLaunch(
   now: number,
 ): Breaker[] {
   const byScope = new Map(currentBreakers(state).map((each) => [each.scope, each]));
-  for (const scope of scopes) {
+  const isForClass = scopes.includes(BOOT) && byScope.has(CLASS);
+  for (const scope of isForClass ? [...scopes, CLASS] : scopes) {
     const before = byScope.get(scope);
     // The rest of a batch that fails together does not lengthen the pause.
     if (before && (before.lastClaim === claim.uid || isPaused(before, now))) continue;
@@ -129,6 +136,35 @@ export function afterFailedLaunch(
     });
   }
   return [...byScope.values()];
+}
+
+/**
+ * Returns the pool's breakers after a machine of its node class has failed to boot in any of `sharing`, which are all
+ * the pools of that class. The breaker that this may add starts with no pause.
+ */
+export function afterFailureOfClass(
+  state: PoolState,
+  sharing: readonly PoolState[],
+  { claim, message }: Failure,
+  claims: readonly ClaimRecord[],
+  now: number,
+): Breaker[] {
+  const own = currentBreakers(state);
+  if (trippedBreakers(state).some(({ scope }) => scope === BOOT || scope === CLASS)) return own;
+  const boots = sharing.flatMap(currentBreakers).filter(({ scope }) => scope === BOOT);
+  if (boots.reduce((total, { failures }) => total + failures, 0) < FAILURES_TO_TRIP) return own;
+  const pools = new Set(sharing.map(({ name }) => name));
+  if (claims.some(({ pool, registered }) => registered && pools.has(pool))) return own;
+  const breaker = {
+    scope: CLASS,
+    failures: FAILURES_TO_TRIP,
+    lastClaim: claim.uid,
+    message: `in pool ${claim.pool}, ${message}. No node of node class ${claim.nodeClassRef.name} has joined`,
+    failedAt: timestamp(now),
+    pausedUntil: timestamp(now),
+    setup: setupOf(state),
+  };
+  return [...own, breaker];
 }
 
 /** Returns the pool's breakers without those whose cause this claim's node has disproved since their last failure. */

@@ -12,13 +12,19 @@ export interface ReconcileReport {
   depth: number;
 }
 
+/**
+ * Gives up the caller's worker until `waiting` settles, and then takes one again. The key still counts as running. A
+ * reconcile may have one such wait at a time.
+ */
+export type OffWorker = <T>(waiting: Promise<T>) => Promise<T>;
+
 export interface WorkQueueOptions {
   name: string;
   clock: Clock;
   logger: Logger;
   concurrency: number;
   /** Reads the present and acts on it. Returns `{ after }` to run again by then; throws to be retried. */
-  reconcile: (key: string) => Promise<{ after: number } | void>;
+  reconcile: (key: string, offWorker: OffWorker) => Promise<{ after: number } | void>;
   /** For metrics. */
   onReconciled?: (report: ReconcileReport) => void;
 }
@@ -39,6 +45,10 @@ export class WorkQueue {
   readonly #addedWhileActive = new Set<string>();
   readonly #delayed = new Map<string, { at: number; cancel?: Cancel }>();
   readonly #failures = new Map<string, number>();
+  /** Running keys whose wait is over, and which need a worker again. */
+  readonly #returning: (() => void)[] = [];
+  /** How many running keys hold no worker. */
+  #away = 0;
   #signal: AbortSignal | undefined;
 
   constructor(options: WorkQueueOptions) {
@@ -89,8 +99,29 @@ export class WorkQueue {
     this.#delayed.set(key, { at, cancel: this.#running ? clock.after(at - clock.now(), due) : undefined });
   }
 
+  get #hasFreeWorker(): boolean {
+    return this.#active.size - this.#away < this.#options.concurrency;
+  }
+
+  readonly #offWorker: OffWorker = async (waiting) => {
+    this.#away++;
+    this.#dispatch();
+    try {
+      return await waiting;
+    } finally {
+      await new Promise<void>((resume) => {
+        this.#returning.push(resume);
+        this.#dispatch();
+      });
+    }
+  };
+
   #dispatch(): void {
-    while (this.#running && this.#waiting.size > 0 && this.#active.size < this.#options.concurrency) {
+    while (this.#returning.length > 0 && this.#hasFreeWorker) {
+      this.#away--;
+      this.#returning.shift()?.();
+    }
+    while (this.#running && this.#waiting.size > 0 && this.#hasFreeWorker) {
       const { value: key, done } = this.#next.next();
       if (done) return;
       this.#waiting.delete(key);
@@ -116,7 +147,7 @@ export class WorkQueue {
   async #reconcile(key: string): Promise<ReconcileReport['outcome']> {
     const { name, logger, reconcile } = this.#options;
     try {
-      const result = await reconcile(key);
+      const result = await reconcile(key, this.#offWorker);
       this.#failures.delete(key);
       if (result) this.addAfter(key, result.after);
       return 'done';

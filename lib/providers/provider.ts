@@ -37,6 +37,8 @@ export interface LaunchRequest<Class extends NodeClass = NodeClass> {
   readonly instanceType: InstanceType;
   /** The planner has checked the fit, with overlays. A provider must not check it again. */
   readonly shape: PromisedNode;
+  /** How many planned pods, those of DaemonSets included, need an address of their own. */
+  readonly pods?: number;
 }
 
 /** The offerings that a refusal speaks for. A field that is left out matches all. */
@@ -44,7 +46,11 @@ export interface OfferingScope {
   readonly instanceType?: string;
   readonly zone?: string;
   readonly capacityType?: CapacityType;
+  /** The id of one reservation. */
+  readonly reservation?: string;
 }
+
+export type OneOffering = Required<Omit<OfferingScope, 'reservation'>>;
 
 /** Nothing was launched, so another offering may be tried. */
 export interface Unavailable {
@@ -56,16 +62,30 @@ export interface Unavailable {
   readonly message: string;
 }
 
+/** The launch can go ahead, but its pods may find no address, where these zones have enough. */
+export interface Crowding {
+  readonly roomierZones: readonly string[];
+  readonly message: string;
+}
+
 export type Preparation =
   /** `revision` is for a provider that read afresh, and may have seen more than `resolve` did. */
-  | { readonly kind: 'prepared'; readonly parameters: LaunchParameters; readonly revision?: Revision }
+  | {
+      readonly kind: 'prepared';
+      readonly parameters: LaunchParameters;
+      readonly revision?: Revision;
+      readonly crowding?: Crowding | undefined;
+    }
   | Unavailable
   | Misconfigured;
 
 export type LaunchOutcome =
   | { readonly kind: 'launched'; readonly providerId: string }
-  /** It is under way, or the cloud asks for patience: repeat the call after this long. */
-  | { readonly kind: 'pending'; readonly after: number; readonly message: string }
+  /**
+   * It is under way, or the cloud asks for patience: repeat the call after this long. `queued` means that it only waits
+   * behind other launches, which does not count toward its time to come up.
+   */
+  | { readonly kind: 'pending'; readonly after: number; readonly message: string; readonly queued?: boolean }
   /** Nothing was launched, but other parameters may do, such as another subnet: prepare a new attempt. */
   | { readonly kind: 'reprepare'; readonly message: string }
   | Unavailable
@@ -73,7 +93,7 @@ export type LaunchOutcome =
   /** The call may have taken effect: repeat it with the same token. A thrown error means the same. */
   | { readonly kind: 'unknown'; readonly message: string };
 
-/** A machine of this cluster that is running or starting. */
+/** A machine of this cluster that is running, starting or stopped. */
 export interface Machine {
   readonly providerId: string;
   readonly instanceType: string;
@@ -83,6 +103,8 @@ export interface Machine {
   readonly nodeClass: string;
   readonly claim: { readonly name: string; readonly uid: string };
   readonly launchedAt: number;
+  /** It runs nothing, but its disks are still paid for. It is ended, and never adopted. */
+  readonly stopped?: boolean;
   /** What `terminate` needs beside the provider id, if anything. */
   readonly parameters?: LaunchParameters;
 }
@@ -92,6 +114,9 @@ export type MachineRef = ({ readonly providerId: string } | { readonly claimUid:
   /** Of its last attempt, if the claim is known and got that far. */
   readonly parameters?: LaunchParameters;
 };
+
+/** `shutting-down` means that the cloud has begun to end the machine, and may take minutes over it. */
+export type Termination = 'gone' | 'terminating' | 'shutting-down';
 
 /** Where to look, for a provider whose machines are not all in one place. */
 export interface ListScope<Class extends NodeClass = NodeClass> {
@@ -111,6 +136,11 @@ export interface Provider<Class extends NodeClass = NodeClass> {
   readonly hasLoadBalancers?: boolean;
   /** How often `list` is repeated when nothing calls for it. The default is two minutes. */
   readonly listInterval?: number;
+  /**
+   * It joins concurrent calls of `launch`, `bootFailure` and `terminate` into batches, and keeps to its cloud's rate
+   * limits itself. So callers make any number of them at once.
+   */
+  readonly batchesCalls?: boolean;
   /** Reads only. `catalog` holds the types of the InstanceCatalog that the class names, if it names one. */
   resolve(nodeClass: Class, catalog: readonly InstanceType[] | undefined): Promise<Resolution>;
   /**
@@ -123,11 +153,15 @@ export interface Provider<Class extends NodeClass = NodeClass> {
   /** Launches at most one machine for a token, however often it is called. */
   launch(request: LaunchRequest<Class>, parameters: LaunchParameters): Promise<LaunchOutcome>;
   /** Reads only. Why a launched machine will never have a Node, if the cloud can tell. */
-  bootFailure?(nodeClass: Class, parameters: LaunchParameters): Promise<Unavailable | undefined>;
+  bootFailure?(
+    nodeClass: Class,
+    parameters: LaunchParameters,
+    providerId: string,
+  ): Promise<Unavailable | undefined>;
   /** Every machine, or an error: never a part of the list. */
   list(listScope: ListScope<Class>): Promise<Machine[]>;
   /** Starts to end the machine. Call again until it is gone. */
-  terminate(machine: MachineRef): Promise<'gone' | 'terminating'>;
+  terminate(machine: MachineRef): Promise<Termination>;
   /** Removes the ownership tags, and leaves the machine running. From then on it is nobody's that Updraft knows. */
   release(machine: Machine): Promise<void>;
   /**
@@ -135,8 +169,13 @@ export interface Provider<Class extends NodeClass = NodeClass> {
    * a later sweep must come back for, because they are too new or have yet to go.
    */
   sweep?(listScope: ListScope<Class>): Promise<string[]>;
-  /** Hands over the notices that have come, waiting a while if there are none. One that `heed` rejects comes again. */
-  receiveNotices?(heed: (notice: Notice) => Promise<void>, signal: AbortSignal): Promise<void>;
+  /**
+   * Hands over the notices that have come, waiting a while if there are none. One that `heed` rejects comes again.
+   * `more` asks for the next call at once.
+   */
+  receiveNotices?(heed: (notice: Notice) => Promise<void>, signal: AbortSignal): Promise<'more' | void>;
+  /** Reads only. The notices that these reserved machines are bound to get, such as for the end of a Capacity Block. */
+  scheduledNotices?(providerIds: readonly string[]): Promise<(Notice & { readonly dueAt: number })[]>;
 }
 
 export function machineTags(

@@ -17,10 +17,11 @@ export class Metrics {
   ]);
   readonly poolCost = this.#gauge('pool_hourly_cost', 'What a pool costs, in dollars an hour.', ['pool']);
   readonly launches = this.#counter('launches_total', 'Calls to launch a machine.', ['pool', 'outcome']);
-  readonly failedNodes = this.#counter('failed_nodes_total', 'Nodes that missed their deadline.', [
-    'pool',
-    'reason',
-  ]);
+  readonly failedNodes = this.#counter(
+    'failed_nodes_total',
+    'Nodes that missed their deadline, or were lost before they joined.',
+    ['pool', 'reason'],
+  );
   readonly disruptions = this.#counter('disruptions_total', 'Nodes that Updraft chose or had to remove.', [
     'pool',
     'reason',

@@ -11,7 +11,7 @@ import {
   type LaunchParameters,
   type LaunchRequest,
   type MachineRef,
-  type OfferingScope,
+  type OneOffering,
   type Preparation,
   type Provider,
 } from '../../lib/providers/provider.ts';
@@ -30,7 +30,7 @@ export interface ProviderHarness<Class extends NodeClass> {
   /** Asks the cloud itself whether a machine runs, whatever its tags. */
   exists(providerId: string): Promise<boolean> | boolean;
   /** Makes the cloud refuse this offering from now on. It may return a changed class to launch with. */
-  sellOut(offering: Required<OfferingScope>): Promise<Class | void> | Class | void;
+  sellOut(offering: OneOffering): Promise<Class | void> | Class | void;
 }
 
 /** What every provider promises. `setUp` runs before each test, and gives a cloud with no machines. */

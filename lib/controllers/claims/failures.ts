@@ -8,8 +8,11 @@ import type { Unreadiness } from '../../capacity/readiness.ts';
 import { afterFailure, afterSuccess, describePause } from '../../fleet/backoffs.ts';
 import {
   afterFailedLaunch,
+  afterFailureOfClass,
   afterSoundLaunch,
   BOOT,
+  CLASS,
+  currentBreakers,
   describeBreaker,
   HEALTH,
   PROBATION,
@@ -30,14 +33,10 @@ interface Score {
 }
 
 /** Writes the backoffs and breakers that `change` returns, and announces each pause that they begin. */
-async function updateScore(
-  deps: Deps,
-  claim: ClaimRecord,
-  change: (state: PoolState) => Score,
-): Promise<void> {
+async function updateScore(deps: Deps, pool: string, change: (state: PoolState) => Score): Promise<void> {
   const { client, cluster, events, term } = deps;
   function pending(): { state: PoolState; score: Score } | undefined {
-    const state = cluster.pools.get(claim.pool);
+    const state = cluster.pools.get(pool);
     // Without its class, every entry would look like one from an older setup, and be dropped.
     if (state?.classState.kind !== 'ready') return undefined;
     const { backoffs = [], breakers = [] } = state.pool.status ?? {};
@@ -68,28 +67,62 @@ function breakersAfter({ clock, cluster }: Deps, state: PoolState, failure: Fail
   return afterFailedLaunch(state, failure, cluster.caches.claims.values(), clock.now());
 }
 
-/** Counts a launch that the cloud refused as misconfigured, or whose machine the cloud says will never join. */
-export function countFailedLaunch(deps: Deps, claim: ClaimRecord, message: string): Promise<void> {
-  const failure = { claim, scopes: [BOOT, ...claim.awaited], message };
-  return updateScore(deps, claim, (state) => ({ breakers: breakersAfter(deps, state, failure) }));
+/** Returns the pools that launch from the claim's node class. */
+function poolsOfClass({ cluster }: Deps, { nodeClassRef }: ClaimRecord): PoolState[] {
+  return [...cluster.caches.pools.keys()]
+    .flatMap((name) => cluster.pools.get(name) ?? [])
+    .filter(({ pool }) => {
+      const { kind, name } = pool.spec.template.spec.nodeClassRef;
+      return kind === nodeClassRef.kind && name === nodeClassRef.name;
+    });
 }
 
-export function countMissedDeadline(deps: Deps, claim: ClaimRecord, unready: Unreadiness): Promise<void> {
+/** Counts a failure, which its own pool has counted already, against every pool of the node class. */
+async function countForClass(deps: Deps, failure: Failure): Promise<void> {
+  const { clock, cluster } = deps;
+  if (failure.claim.registered) return;
+  const sharing = (): PoolState[] => poolsOfClass(deps, failure.claim);
+  for (const { name } of sharing()) {
+    await updateScore(deps, name, (state) => ({
+      breakers: afterFailureOfClass(state, sharing(), failure, cluster.caches.claims.values(), clock.now()),
+    }));
+  }
+}
+
+/** Counts a launch that the cloud refused as misconfigured, or whose machine will never join. */
+export async function countFailedLaunch(deps: Deps, claim: ClaimRecord, message: string): Promise<void> {
+  const failure = { claim, scopes: [BOOT, ...claim.awaited], message };
+  await updateScore(deps, claim.pool, (state) => ({ breakers: breakersAfter(deps, state, failure) }));
+  await countForClass(deps, failure);
+}
+
+export async function countMissedDeadline(
+  deps: Deps,
+  claim: ClaimRecord,
+  unready: Unreadiness,
+): Promise<void> {
   const { resource, message } = unready;
   const failure = { claim, scopes: resource ? [resource] : [BOOT, ...claim.awaited], message };
-  return updateScore(deps, claim, (state) => ({
+  await updateScore(deps, claim.pool, (state) => ({
     backoffs: afterFailure(state, claim, unready, deps.clock.now()),
     breakers: breakersAfter(deps, state, failure),
   }));
+  await countForClass(deps, failure);
 }
 
 /** Counts a success for a claim that is about to be marked initialized. */
-export function countInitialized(deps: Deps, claim: ClaimRecord): Promise<void> {
+export async function countInitialized(deps: Deps, claim: ClaimRecord): Promise<void> {
   const now = deps.clock.now();
-  return updateScore(deps, claim, (state) => ({
+  await updateScore(deps, claim.pool, (state) => ({
     backoffs: afterSuccess(state, claim),
     breakers: afterSoundLaunch(state, { ...claim, initializedAt: now }, now),
   }));
+  if (claim.adopted) return;
+  for (const { name } of poolsOfClass(deps, claim)) {
+    await updateScore(deps, name, (state) => ({
+      breakers: currentBreakers(state).filter(({ scope }) => scope !== CLASS),
+    }));
+  }
 }
 
 /** A node that is not Ready for this long counts as dead. A restart of the kubelet or a reboot takes less time. */
@@ -106,7 +139,7 @@ export async function watchProbation(deps: Deps, claim: ClaimRecord): Promise<Re
   const ready = findCondition(conditions, 'Ready');
   if (ready?.reason !== 'NodeNotReady') {
     if (now < end) return { after: end - now };
-    return updateScore(deps, claim, (state) => ({ breakers: afterSoundLaunch(state, claim, now) }));
+    return updateScore(deps, claim.pool, (state) => ({ breakers: afterSoundLaunch(state, claim, now) }));
   }
   const illSince = Date.parse(ready.lastTransitionTime ?? '');
   if (!(illSince < end) || holds(conditions, DIED_YOUNG)) return;
@@ -114,6 +147,6 @@ export async function watchProbation(deps: Deps, claim: ClaimRecord): Promise<Re
     return { after: illSince + DEAD_AFTER - now };
   const message = `${ready.message}, within ${PROBATION / MINUTE} minutes of coming up`;
   const failure = { claim, scopes: [HEALTH], message };
-  await updateScore(deps, claim, (state) => ({ breakers: breakersAfter(deps, state, failure) }));
+  await updateScore(deps, claim.pool, (state) => ({ breakers: breakersAfter(deps, state, failure) }));
   await updateStatus(deps, claim, [{ type: DIED_YOUNG, holds: true, reason: ready.reason, message }]);
 }

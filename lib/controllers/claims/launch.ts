@@ -6,24 +6,27 @@ import { changedParts } from '../../capacity/revision.ts';
 import type { Why } from '../../decisions/command.ts';
 import { trippedBreakers } from '../../fleet/breakers.ts';
 import { launchablePools, unavailability } from '../../fleet/pools.ts';
+import { parseDuration } from '../../model/duration.ts';
 import { claimTarget } from '../../model/event.ts';
 import { ANY_NODE } from '../../model/node-terms.ts';
 import { accumulate, formatResources, sum } from '../../model/resources.ts';
 import { daemonRequests } from '../../planner/daemons.ts';
 import { brokenLimit, pricedFallbacks, whyUnavailable } from '../../planner/pool.ts';
 import { prepare, type LaunchOutcome, type LaunchRequest } from '../../providers/provider.ts';
-import { MINUTE, SECOND } from '../../runtime/clock.ts';
+import { HOUR, MINUTE, SECOND } from '../../runtime/clock.ts';
 import { describeError } from '../../runtime/logger.ts';
 import type { Requeue } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateSpec, updateStatus, type Writer } from '../writes.ts';
+import { awaitCloud, untilNextPoll, type CloudCaller } from './cloud-calls.ts';
 import { countFailedLaunch } from './failures.ts';
+import { bootFailureOf, countBootFailure, isAwaitingNode } from './losses.ts';
 
 /** A permission or a template may be mended in the cloud, with no edit to the node class. */
 const MISCONFIGURED_PAUSE = MINUTE;
 
 /** The services that take a claim from launch to termination. */
-export type Lifecycle = Writer & Uses<'providers' | 'metrics' | 'term'>;
+export type Lifecycle = Writer & CloudCaller & Uses<'providers' | 'metrics' | 'term'>;
 
 const unknown = (error: unknown): LaunchOutcome => ({ kind: 'unknown', message: describeError(error) });
 
@@ -65,7 +68,9 @@ export async function launch(deps: Lifecycle, claim: ClaimRecord): Promise<Reque
   }
 
   if (term.signal.aborted) return;
-  const outcome = await provider.launch(request, claim.launch.parameters).catch(unknown);
+  const outcome = await awaitCloud(deps, provider, provider.launch(request, claim.launch.parameters)).catch(
+    unknown,
+  );
   metrics.launches.inc({ pool, outcome: outcome.kind });
   return react(deps, claim, request, outcome);
 }
@@ -112,9 +117,12 @@ async function react(
       });
       return logger.info({ claim: claim.name, providerId, offering }, 'launched a machine');
     }
-    case 'pending':
+    case 'pending': {
+      const deadline = outcome.queued && laterDeadline(deps, claim, clock.now() + outcome.after);
+      if (deadline) return updateSpec(deps, claim, { deadline }, 'unchecked');
       await notYet('Launching', outcome.message);
       return { after: Math.min(outcome.after, claim.deadline - clock.now()) };
+    }
     case 'reprepare':
       logger.info({ claim: claim.name, detail: outcome.message }, 'preparing a launch again');
       return updateSpec(deps, claim, { attempt: claim.attempt + 1, launch: undefined });
@@ -135,6 +143,17 @@ async function react(
       );
       throw new Error(`the launch of ${claim.name} is unsettled: ${outcome.message}`);
   }
+}
+
+/** A shorter wait for a turn is not worth a write, and a longer one is no longer excused. */
+const EXCUSED_WAIT = { least: 10 * SECOND, most: 2 * HOUR };
+
+/** Returns the deadline that gives a queued launch its pool's whole timeout from its turn, unless it has about that. */
+function laterDeadline({ cluster }: Lifecycle, claim: ClaimRecord, turn: number): string | undefined {
+  const timeout = cluster.pools.get(claim.pool)?.pool.spec.initializationTimeout;
+  if (timeout === undefined) return undefined;
+  const deadline = Math.min(turn, claim.createdAt + EXCUSED_WAIT.most) + parseDuration(timeout);
+  return deadline > claim.deadline + EXCUSED_WAIT.least ? new Date(deadline).toISOString() : undefined;
 }
 
 /** Gives up on the claim. Its pods are planned again, and either reach another pool or are told why none fits. */
@@ -185,22 +204,20 @@ function fallBack(deps: Lifecycle, { name, uid }: ClaimRecord, refusal: string):
 const BOOT_POLL = 5 * SECOND;
 
 /**
- * Asks a provider that can tell whether a launched machine will never join. If so, its offering is refused
- * and the claim given up, so that its pods are planned onto another well before the deadline.
+ * Asks a provider that can tell whether a launched machine will never join. If so, the claim is given up, so that its
+ * pods are planned onto another offering well before the deadline.
  */
 export async function watchBoot(deps: Lifecycle, claim: ClaimRecord): Promise<Requeue> {
-  const { clock, cluster, metrics, providers } = deps;
+  const { clock, cluster, providers } = deps;
   const provider = await providers(claim.nodeClassRef.kind);
-  const left = claim.deadline - clock.now();
-  if (!provider.bootFailure || !claim.launch) return { after: left };
-  const classState = cluster.nodeClasses.get(claim.nodeClassRef);
-  const nodeClass = classState.kind === 'ready' ? classState.nodeClass : undefined;
-  const failure = nodeClass && (await provider.bootFailure(nodeClass, claim.launch.parameters));
-  if (!failure || cluster.hosts.hostOf(claim)) return { after: Math.min(BOOT_POLL, left) };
-  cluster.offerings.refuse(nodeClass, failure.scope, failure.retryAfter, failure.message);
-  await countFailedLaunch(deps, claim, failure.message);
-  metrics.failedNodes.inc({ pool: claim.pool, reason: 'NotRegistered' });
-  return giveUp(deps, claim, failure.message);
+  const left = (): number => claim.deadline - clock.now();
+  if (!provider.bootFailure || !claim.launch) return { after: left() };
+  const failure = await awaitCloud(deps, provider, bootFailureOf(deps, claim));
+  const latest = cluster.caches.claims.get(claim.name) ?? claim;
+  if (!failure || !isAwaitingNode(deps, latest))
+    return { after: Math.min(untilNextPoll(clock, provider, BOOT_POLL), left()) };
+  await countBootFailure(deps, latest, failure);
+  return giveUp(deps, latest, failure.message);
 }
 
 /**

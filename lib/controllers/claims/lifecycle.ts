@@ -58,7 +58,7 @@ export function claimLifecycle(deps: Lifecycle & Fencing): Controller {
         }),
       ];
     },
-    reconcile: (name) => step(deps, name),
+    reconcile: (name, offWorker) => step({ ...deps, offWorker }, name),
     // A deleted CRD leaves its cache stale, and our finalizers would hold the other CRDs for ever.
     async whileStale(name) {
       const claim = cluster.caches.claims.get(name);

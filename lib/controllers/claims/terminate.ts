@@ -16,6 +16,7 @@ import type { Requeue } from '../controller.ts';
 import { deletePod, setScaleInCost } from '../pod-writes.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, removeFinalizer, updateStatus, vanishingDefinition } from '../writes.ts';
+import { awaitCloud, untilNextPoll } from './cloud-calls.ts';
 import { drainOnce, whyPaused } from './drain.ts';
 import type { Fencing } from './fence.ts';
 import { adopt } from './inventory.ts';
@@ -24,7 +25,7 @@ import { leavingTaint, setLeavingTaint } from './node-taints.ts';
 import { releaseNode, setNodeFinalizer } from './nodes.ts';
 
 /** A cloud sends no event when a machine has ended, so it is asked this often. */
-const ASK_CLOUD_EVERY = 2 * SECOND;
+const ASK_CLOUD_EVERY = { terminating: 2 * SECOND, 'shutting-down': 10 * SECOND };
 /** A node with few pods is drained at once, but a cloud's controller needs a moment to take it out of the load balancers. */
 const LOAD_BALANCER_LAG = 5 * SECOND;
 const WHILE_STALE = 2 * SECOND;
@@ -149,7 +150,9 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
   const isUnderWay =
     (stage === 'Draining' || stage === 'DetachingVolumes') &&
     !(await vanishingDefinition(deps.client, [NodeClaims]));
-  if (!isUnderWay && (await releaseIfOrphaned(deps, claim))) return;
+  // The CRDs were read before the cloud was first asked, and a poll only waits for the outcome.
+  const isEnding = stage === 'Terminating';
+  if (!isUnderWay && !isEnding && (await releaseIfOrphaned(deps, claim))) return;
   if (!cluster.fresh) return { after: WHILE_STALE };
 
   const pause = whyPaused(deps, claim);
@@ -164,7 +167,7 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
     return updateStatus(deps, claim, [{ type: 'Paused', holds: false, reason: 'Resumed' }]);
   const node = nodeOf(deps, claim);
   const isGone = findCondition(claim.conditions, 'Launched')?.reason === 'MachineGone';
-  if (node && !isGone && stage !== 'Terminating') {
+  if (node && !isGone && !isEnding) {
     await setLeavingTaint(deps, node, leavingTaint(claim));
     const closedAt = canWait(claim.retirement) ? cluster.history.closedSince(node.name) : undefined;
     const settling = (closedAt ?? -Infinity) + BINDING_LAG - clock.now();
@@ -184,9 +187,14 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
   const lag = (leftAt ?? -Infinity) + LOAD_BALANCER_LAG - clock.now();
   if (lag > 0) return { after: lag };
   const machine = claim.providerId ? { providerId: claim.providerId } : { claimUid: claim.uid };
-  if ((await provider.terminate({ ...machine, parameters: claim.launch?.parameters })) === 'terminating') {
+  const ending = provider.terminate({ ...machine, parameters: claim.launch?.parameters });
+  const state = await awaitCloud(deps, provider, ending);
+  if (state !== 'gone') {
+    // A machine that never ends must not hold up the deletion of its claim's CRD.
+    const holdsUp = isEnding && (await vanishingDefinition(deps.client, [NodeClaims]));
+    if (holdsUp && (await releaseIfOrphaned(deps, claim))) return;
     await updateStatus(deps, claim, [{ type: 'Ready', holds: false, reason: 'Terminating' }]);
-    return { after: ASK_CLOUD_EVERY };
+    return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY[state]) };
   }
   if (node) await removeNode(deps, node);
   await removeFinalizer(deps, claim);

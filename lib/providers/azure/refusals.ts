@@ -1,9 +1,9 @@
 import { HOUR, MINUTE } from '../../runtime/clock.ts';
-import type { Misconfigured, OfferingScope, Unavailable } from '../provider.ts';
+import type { Misconfigured, OfferingScope, OneOffering, Unavailable } from '../provider.ts';
 import { describeFault, isDenied, type Fault } from './faults.ts';
 import type { Sizes } from './sizes.ts';
 
-export type Offered = Required<OfferingScope>;
+export type Offered = OneOffering;
 
 const SOLD_OUT_PAUSE = 5 * MINUTE;
 /** Quota comes back as soon as any VM of the subscription ends. */

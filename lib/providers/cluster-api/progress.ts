@@ -1,7 +1,7 @@
 import { formatDuration } from '../../model/duration.ts';
 import { CAPACITY_TYPES, Label } from '../../model/labels.ts';
 import { MINUTE } from '../../runtime/clock.ts';
-import type { OfferingScope, Unavailable } from '../provider.ts';
+import type { OneOffering, Unavailable } from '../provider.ts';
 import type { MachineObject } from './kinds.ts';
 
 /** Providers retry a failed launch for ever, and an early failure may be a passing one. */
@@ -10,7 +10,7 @@ const PATIENCE_WITH_ERRORS = 2 * MINUTE;
 const SHORTEST_REFUSAL = 3 * MINUTE;
 const LONGEST_DETAIL = 300;
 
-export function offeringOf({ metadata: { labels, annotations } }: MachineObject): Required<OfferingScope> {
+export function offeringOf({ metadata: { labels, annotations } }: MachineObject): OneOffering {
   return {
     instanceType: annotations[Label.instanceType] ?? '',
     zone: annotations[Label.zone] ?? '',

@@ -17,7 +17,6 @@ import { Ec2Classes, NO_REGION } from './classes.ts';
 import { awsSettings, createAwsClients, type AwsClients } from './clients.ts';
 import { Ec2Instances } from './fleet.ts';
 import { Ec2Market } from './market.ts';
-import { receiveNotices } from './notices.ts';
 
 export interface Ec2Options {
   /** The name or URL of the SQS queue that gets EC2's notices. */
@@ -70,11 +69,7 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
   }
 
   async launch(request: Request, parameters: LaunchParameters): Promise<LaunchOutcome> {
-    const outcome = await this.#fleet().launch(request, storedAttempt(parameters), () =>
-      this.#classes.rest(request),
-    );
-    this.#market.observe(request.shape, outcome);
-    return outcome;
+    return this.#fleet().launch(request, storedAttempt(parameters), () => this.#classes.rest(request));
   }
 
   sweep(scope: ListScope<Ec2NodeClass>): Promise<string[]> {

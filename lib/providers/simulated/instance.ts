@@ -10,13 +10,13 @@ import {
   parseResources,
   pickResources,
 } from '../../model/resources.ts';
-import { machineTags, type LaunchRequest, type OfferingScope } from '../provider.ts';
+import { machineTags, type LaunchRequest, type OfferingScope, type OneOffering } from '../provider.ts';
 
 export const PROVIDER_ID_PREFIX = 'simulated:///';
 
 const HARDWARE = ['cpu', 'memory', 'ephemeral-storage'];
 
-export function isInScope(scope: OfferingScope, offering: Required<OfferingScope>): boolean {
+export function isInScope(scope: OfferingScope, offering: OneOffering): boolean {
   const fields = ['instanceType', 'zone', 'capacityType'] as const;
   return fields.every((field) => scope[field] === undefined || scope[field] === offering[field]);
 }

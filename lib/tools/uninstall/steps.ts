@@ -106,7 +106,9 @@ export async function drainRound(installation: Installation, tagged: readonly Ta
   const unclaimed = tagged.filter(({ machine }) => !hosts.claimOf(machine));
   await forEach(installation, unclaimed, ({ kind, provider, machine }) => {
     const node = hosts.hostOf(machine)?.node;
-    return node ? installation.claims.adopt(kind, machine, node) : provider.terminate(machine);
+    return node && !machine.stopped
+      ? installation.claims.adopt(kind, machine, node)
+      : provider.terminate(machine);
   });
   const why = { reason: 'Uninstalling', message: 'Updraft is being uninstalled' };
   await forEach(installation, caches.claims.values(), (claim) =>

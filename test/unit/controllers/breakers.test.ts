@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, test } from 'vitest';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
-import { catalog, gang, instanceType, pool } from '../../support/builders.ts';
+import { catalog, gang, instanceType, nodeClass, pool } from '../../support/builders.ts';
 import { createWorld } from './world.ts';
 
 const GPU = 'nvidia.com/gpu';
@@ -79,12 +79,62 @@ describe('a pool whose machines never boot', () => {
     expect([world.claims().length, ready().status]).toEqual([5, 'True']);
   });
 
-  test('sends its pods to a lighter pool', async () => {
+  test('sends its pods to a lighter pool of another node class', async () => {
     await startFor(5, { cpu: 4 }, { weight: 10 });
-    world.api.put(pool('other'));
+    world.api.put(nodeClass({}, 'sound'));
+    world.api.put(pool('other', { nodeClassRef: { kind: 'SimulatedNodeClass', name: 'sound' } }));
     await world.clock.advance(70 * SECOND);
     expect(world.claims()).toEqual([1, 2, 3, 4, 5].map((number) => `other-${number}`));
     expect(ready('other').status).toBe('True');
+  });
+});
+
+describe('a node class none of whose nodes registers', () => {
+  const TEAMS = ['a', 'b', 'c'];
+  const claimsOf = (team) => world.claims().filter((name) => name.startsWith(`${team}-`));
+  const want = (team, count) => world.addPending(team, count, { cpu: 4 }, { nodeSelector: { team } });
+
+  /** Pools a and b have each lost three machines, which trips the breaker of neither, and c has launched none. */
+  async function failedInTwoPools() {
+    prepare();
+    for (const team of TEAMS) world.api.put(pool(team, { initializationTimeout: '1m', labels: { team } }));
+    want('a', 3);
+    want('b', 3);
+    await world.start();
+    await world.clock.advance(70 * SECOND);
+  }
+
+  test('gets one machine at a time from each of its pools, after ever longer pauses', async () => {
+    await failedInTwoPools();
+    expect(ready('c').message).toMatch(/no Node has registered.*No node of node class \S+ has joined/);
+    want('c', 30);
+    await world.settle();
+    expect(claimsOf('c')).toHaveLength(1);
+    await world.clock.advance(3 * HOUR);
+    const before = world.cloud.asked.length;
+    expect(before).toBeLessThan(30);
+    await world.clock.advance(61 * MINUTE);
+    expect(world.cloud.asked.length - before).toBe(TEAMS.length);
+  });
+
+  test('holds back no pool once a node of any has come up', async () => {
+    await failedInTwoPools();
+    want('c', 30);
+    await world.settle();
+    world.boot('c-1');
+    await world.settle();
+    expect([claimsOf('c').length, ready('default').status]).toEqual([30, 'True']);
+  });
+
+  test('is not blamed for one pool while another has a node', async () => {
+    await startFor(1, { cpu: 4 });
+    world.boot('default-1');
+    await world.settle();
+    world.bind('app-0', 'default-1');
+    world.api.put(pool('a', { initializationTimeout: '1m', labels: { team: 'a' } }));
+    want('a', 5);
+    await world.clock.advance(70 * SECOND);
+    expect([ready('a').status, ready().status]).toEqual(['False', 'True']);
   });
 });
 
