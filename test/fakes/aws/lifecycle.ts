@@ -5,7 +5,18 @@ import { refuse } from './wire.ts';
 
 const TERMINATED_LISTED_FOR = 3_600_000;
 
-export function stateOf(account, { endedAt }) {
+/** Ends each new instance at once, as EC2 does after a launch that it accepted (the SDK, `StateReason`). */
+export function dieAtLaunch(account, Message, when = (_instance) => true) {
+  account.on('launched', (instance) => {
+    if (!when(instance)) return;
+    instance.StateReason = { Code: Message.split(':')[0], Message };
+    account.terminate(instance);
+  });
+}
+
+/** A test stops an instance by setting `stopped` to 'stopping' or 'stopped'. */
+export function stateOf(account, { endedAt, stopped }) {
+  if (endedAt === undefined && stopped) return { Code: stopped === 'stopping' ? 64 : 80, Name: stopped };
   if (endedAt === undefined) return { Code: 16, Name: 'running' };
   const isOver = account.clock.now() >= endedAt + account.shutdownTime;
   return isOver ? { Code: 48, Name: 'terminated' } : { Code: 32, Name: 'shutting-down' };
@@ -28,6 +39,8 @@ export const lifecycleActions = {
         'The parameter instancesSet cannot be used with the parameter maxResults',
       );
     }
+    if (input.Filters?.flatMap(({ Values = [] }) => Values).length > 200)
+      refuse('FilterLimitExceeded', 'The maximum number of filter values specified on a single call is 200');
     const instances = visibleInstances(account, input.InstanceIds).map((instance) => ({
       ...instance,
       State: stateOf(account, instance),
@@ -35,6 +48,7 @@ export const lifecycleActions = {
     const paths = {
       'instance-id': 'InstanceId',
       'instance-state-name': 'State.Name',
+      'iam-instance-profile.arn': 'IamInstanceProfile.Arn',
       'client-token': 'ClientToken',
       'placement-group-name': 'Placement.GroupName',
     };
@@ -49,6 +63,7 @@ export const lifecycleActions = {
     return {};
   },
 
+  // One unknown or protected instance fails the call (the SDK, `TerminateInstancesCommand`).
   TerminateInstances(account, { InstanceIds = [] }) {
     const instances = visibleInstances(account, InstanceIds);
     if (instances.some(({ settings }) => settings.DisableApiTermination)) {
@@ -61,8 +76,12 @@ export const lifecycleActions = {
       TerminatingInstances: instances.map((instance) => {
         const PreviousState = stateOf(account, instance);
         account.terminate(instance);
+        instance.StateReason ??= {
+          Code: 'Client.UserInitiatedShutdown',
+          Message: 'Client.UserInitiatedShutdown: User initiated shutdown',
+        };
         const CurrentState =
-          PreviousState.Name === 'running' ? { Code: 32, Name: 'shutting-down' } : PreviousState;
+          PreviousState.Name === 'terminated' ? PreviousState : { Code: 32, Name: 'shutting-down' };
         return { InstanceId: instance.InstanceId, PreviousState, CurrentState };
       }),
     };

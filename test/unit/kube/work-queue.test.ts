@@ -11,9 +11,9 @@ function setUp(work, concurrency = 2) {
   const { logger, lines } = recordingLogger();
   const starts = [];
   const reports = [];
-  const reconcile = async (key) => {
+  const reconcile = async (key, offWorker) => {
     starts.push([key, clock.now()]);
-    return work({ key, clock, run: starts.length });
+    return work({ key, clock, offWorker, run: starts.length });
   };
   const onReconciled = (report) => reports.push(report);
   const queue = new WorkQueue({ name: 'test', clock, logger, concurrency, reconcile, onReconciled });
@@ -34,6 +34,21 @@ test('runs each waiting key once, in order, within its concurrency', async () =>
     ['d', 1000],
   ]);
   expect(reports[0]).toEqual({ queue: 'test', outcome: 'done', duration: 1000, depth: 1 });
+});
+
+test('a key that waits off its worker lets others run, is not run twice, and needs a worker to go on', async () => {
+  const resumed = [];
+  const { clock, queue, starts, run } = setUp(async (turn) => {
+    if (turn.run > 1) return takesASecond(turn);
+    await turn.offWorker(sleep(turn.clock, 500));
+    resumed.push(turn.clock.now());
+  }, 1);
+  for (const key of 'ab') queue.add(key);
+  run();
+  await clock.advance(100);
+  queue.add('a');
+  await clock.advance(MINUTE);
+  expect([starts.join(' '), resumed]).toEqual(['a,0 b,0 a,1000', [1000]]);
 });
 
 test('a key added while it runs runs once more, afterwards', async () => {
