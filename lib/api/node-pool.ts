@@ -114,6 +114,15 @@ const gangBackoff = z.object({
 
 export type StoredGangBackoff = z.output<typeof gangBackoff>;
 
+const spotWarning = z.object({
+  instanceType: z.string().describe('The machine type.'),
+  zone: z.string().describe("The provider's zone."),
+  reason: z.enum(['Reclaimed', 'AtRisk']).describe('A machine was taken away, or may soon be.'),
+  until: z.string().describe('Until then it counts as dearer, and consolidation moves no pod there.'),
+});
+
+export type SpotWarning = z.output<typeof spotWarning>;
+
 const status = z.object({
   conditions,
   nodes: z.int().optional().describe('Machines, including those that are booting or draining.'),
@@ -130,6 +139,7 @@ const status = z.object({
     .optional()
     .describe('Failed launches, on whatever types. Five in a row stop more.'),
   gangSetbacks: z.array(gangBackoff).optional().describe('Zones that could not supply a whole gang.'),
+  spotWarnings: z.array(spotWarning).optional().describe('Where the cloud is taking spot machines back.'),
 });
 
 const schema = z

@@ -16,6 +16,10 @@ export interface Offering {
   readonly available?: number;
   /** Labels that depend on where or how a machine is bought, such as the id of its zone or reservation. */
   readonly labels?: Labels;
+  /** For spot that the cloud says is scarce: the share of its price that is worth paying to avoid it. */
+  readonly risk?: number;
+  /** Why none may be launched. It is still listed, so that its running machines keep their price. */
+  readonly withheld?: string;
 }
 
 /** A machine type as a provider describes it, with no pool or overlay applied. */

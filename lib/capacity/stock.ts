@@ -1,12 +1,13 @@
+import { Label } from '../model/labels.ts';
 import type { NodeShape, PromisedNode } from './node-shape.ts';
 
 /** How many more machines each limited offering has. Pools and variants that share an offering share its count. */
 export type Stock = ReadonlyMap<string, number>;
 
-export type OfferingRef = Pick<PromisedNode, 'instanceType' | 'zone' | 'capacityType'>;
+export type OfferingRef = Pick<PromisedNode, 'instanceType' | 'zone' | 'capacityType' | 'labels'>;
 
-export function stockKey({ instanceType, zone, capacityType }: OfferingRef): string {
-  return `${instanceType}/${zone}/${capacityType}`;
+export function stockKey({ instanceType, zone, capacityType, labels }: OfferingRef): string {
+  return labels[Label.reservationId] ?? `${instanceType}/${zone}/${capacityType}`;
 }
 
 const stocks = new WeakMap<readonly NodeShape[], Stock>();

@@ -3,7 +3,7 @@ import type { Scope } from '../model/pod-record.ts';
 import type { Planner } from '../planner/planner.ts';
 import { advertising } from './advertising.ts';
 import { balloons } from './balloons.ts';
-import { interruptions } from './claims/interruptions.ts';
+import { interruptions, scheduledInterruptions } from './claims/interruptions.ts';
 import { inventory } from './claims/inventory.ts';
 import { claimLifecycle } from './claims/lifecycle.ts';
 import { claimedNodes } from './claims/nodes.ts';
@@ -59,6 +59,7 @@ export async function runWorker(
     claimedNodes({ ...services, balloonPods }),
     inventory(services),
     interruptions(services),
+    scheduledInterruptions(services),
     poolFinalizer(services),
     advertising(services),
     learning(services),

@@ -1,12 +1,14 @@
 import { removesEmptyNodes } from '../api/disruption.ts';
 import type { NodePool } from '../api/node-pool.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
+import type { PromisedNode } from '../capacity/node-shape.ts';
 import { shareOfNode } from '../capacity/prices.ts';
 import { hasReservations } from '../capacity/reservations.ts';
 import type { Supply } from '../fleet/demand.ts';
 import { claimsByPool, hostOf, nextExpiry, perFleet, soonest, type Fleet } from '../fleet/fleet.ts';
 import { Host, runsNothing, workloadsOf } from '../fleet/host.ts';
 import { fleetPrices, priceOf, pricesOf } from '../fleet/prices.ts';
+import { spotWarnings } from '../fleet/spot.ts';
 import { closed, reschedulablePods, type StateNode } from '../fleet/state-nodes.ts';
 import { compareText } from '../model/digest.ts';
 import { parseDuration } from '../model/duration.ts';
@@ -15,6 +17,8 @@ import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import { sameTaint, UNSCHEDULABLE_TAINT } from '../model/taints.ts';
 import type { Planner } from '../planner/planner.ts';
 import { PAYBACK_HOURS, type Candidate, type Repack, type RepackProblem } from '../planner/repack.ts';
+import { capacityPoolOf, isSpot } from '../planner/spot.ts';
+import type { Pool } from '../planner/types.ts';
 import { HOUR, MINUTE } from '../runtime/clock.ts';
 import { Budgets } from './budgets.ts';
 import { requeueAt, type Command } from './command.ts';
@@ -46,6 +50,7 @@ const JUST_MOVED = { within: HOUR, factor: 4 };
  * save, or removes the pods with no eviction.
  */
 const STILL_SCALING = { within: 30 * MINUTE, factor: 4 };
+const BEING_RECLAIMED = 'the cloud is taking its machines back';
 const CAUSE = { reason: 'Underutilized' } as const;
 
 /**
@@ -184,7 +189,7 @@ export function rankCandidates(fleet: Fleet, nodes: readonly Considered[]): Rank
 
 /**
  * Returns where a repack may move pods. Unused nodes are left out: they are about to be removed with no eviction,
- * so moving pods there would save nothing.
+ * so moving pods there would save nothing. So is spot that the cloud is taking back, be it running or new.
  */
 function supplyForRepack(fleet: Fleet): Supply {
   const isSpare = ({ claim, host, assigned }: StateNode): boolean => {
@@ -193,7 +198,19 @@ function supplyForRepack(fleet: Fleet): Supply {
     return removesEmptyNodes(pool.spec.disruption);
   };
   const { nodes, pools } = supplyForMove(fleet);
-  return { pools, nodes: nodes.map((node) => (isSpare(node) ? closed(node) : node)) };
+  const warned = new Set(spotWarnings(fleet).map(capacityPoolOf));
+  const isWarned = (shape: PromisedNode | undefined): boolean =>
+    shape !== undefined && isSpot(shape) && warned.has(capacityPoolOf(shape));
+  const withoutWarned = (pool: Pool): Pool => {
+    const barred = pool.shapes
+      .filter(isWarned)
+      .map(({ offeringId }) => [offeringId, BEING_RECLAIMED] as const);
+    return { ...pool, unavailable: new Map([...pool.unavailable, ...barred]) };
+  };
+  return {
+    pools: warned.size > 0 ? pools.map(withoutWarned) : pools,
+    nodes: nodes.map((node) => (isSpare(node) || isWarned(node.claim?.shape) ? closed(node) : node)),
+  };
 }
 
 export function repackProblem(fleet: Fleet, window: readonly Ranked[], singles: number): RepackProblem {
@@ -275,6 +292,7 @@ export async function decideConsolidation(
   const budgets = new Budgets(fleet);
   return requeueAt(fleet, [
     nextExpiry(fleet),
+    ...spotWarnings(fleet).map(({ until }) => Date.parse(until)),
     ...[...fleet.pools.keys()].flatMap((pool) => budgets.changesAt(pool)),
     ...settled.map(({ claim, host, quietAt }) =>
       soonest(fleet.now, [

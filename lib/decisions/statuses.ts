@@ -3,8 +3,9 @@ import { pauses } from '../api/disruption.ts';
 import type { Metadata } from '../api/fields.ts';
 import type { ClaimRecord } from '../capacity/claim-record.ts';
 import type { Conflict, OverlayEffects } from '../capacity/overlay-effects.ts';
+import { stockKey } from '../capacity/stock.ts';
 import { describeBreaker, trippedBreakers } from '../fleet/breakers.ts';
-import type { ClassState, PoolState } from '../fleet/pools.ts';
+import { withheldOfferings, type ClassState, type PoolState } from '../fleet/pools.ts';
 
 export const ready = (message: string, reason = 'Ready'): Finding => ({
   type: 'Ready',
@@ -33,11 +34,15 @@ export function poolFinding(state: PoolState): Finding | undefined {
   if (shapes.problem) return notReady('NoOfferings', shapes.problem);
   const [tripped] = trippedBreakers(state);
   if (tripped) return notReady('LaunchesFailing', `${describeBreaker(tripped)}.`);
+  const withheld = withheldOfferings(state);
+  const [rule] = withheld.values();
+  if (rule && shapes.shapes.every((shape) => withheld.has(stockKey(shape))))
+    return notReady('NoOfferings', rule);
   const [example] = shapes.excluded;
   const excluded = example
     ? `; ${shapes.excluded.length} types excluded, such as ${example.instanceType}: ${example.reason}`
     : '';
-  return ready(`${shapes.shapes.length} offerings${excluded}`);
+  return ready(`${shapes.shapes.length} offerings${excluded}${rule ? `; ${rule}` : ''}`);
 }
 
 /** Returns an overlay's conditions, given the effects on every offering and Node. */

@@ -111,6 +111,8 @@ export interface Fleet {
   /** By uid. */
   readonly balloons: ReadonlyMap<string, BalloonState>;
   readonly refusalOf: Refusals;
+  /** The capacity pools in which spot was lately sold out. Only a leader knows of any. */
+  readonly soldOutSpot?: readonly string[];
   readonly history: History;
   readonly lookups: Lookups;
 }

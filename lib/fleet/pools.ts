@@ -4,7 +4,7 @@ import type { NodePool, StoredGangBackoff } from '../api/node-pool.ts';
 import type { ResolvedClass } from '../capacity/instance-type.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
-import { afterDrawing } from '../capacity/stock.ts';
+import { afterDrawing, stockKey } from '../capacity/stock.ts';
 import { plannerPool } from '../planner/pool.ts';
 import type { Pool } from '../planner/types.ts';
 import { HOUR } from '../runtime/clock.ts';
@@ -12,6 +12,7 @@ import { covers, currentBackoffs, describePause, isPaused } from './backoffs.ts'
 import { describeBreaker, openBreakers, stops } from './breakers.ts';
 import type { Fleet } from './fleet.ts';
 import { fleetPrices, pricesOf } from './prices.ts';
+import { spotStanding } from './spot.ts';
 
 export type ClassState =
   | ({ readonly kind: 'ready'; readonly nodeClass: NodeClass } & ResolvedClass)
@@ -41,6 +42,23 @@ const PAUSED_POOL = `launches are paused; remove ${PAUSED} from the pool to resu
 /** How long after its pause a gang's failure still counts against a zone. */
 const GANG_FAILURE_LASTS = HOUR;
 
+const knownWithheld = new WeakMap<PoolShapes, ReadonlyMap<string, string>>();
+
+/** Why the pool's class will not launch some of its shapes, by their `stockKey`. */
+export function withheldOfferings({ classState, shapes }: PoolState): ReadonlyMap<string, string> {
+  const known = knownWithheld.get(shapes);
+  if (known) return known;
+  const ofClass = new Map<string, string>();
+  for (const { name, offerings } of classState.kind === 'ready' ? classState.instanceTypes : []) {
+    for (const { withheld, zone, capacityType, labels = {} } of offerings)
+      if (withheld) ofClass.set(stockKey({ instanceType: name, zone, capacityType, labels }), withheld);
+  }
+  const own = new Set(ofClass.size > 0 ? shapes.shapes.map(stockKey) : []);
+  const reasons = new Map([...ofClass].filter(([key]) => own.has(key)));
+  knownWithheld.set(shapes, reasons);
+  return reasons;
+}
+
 /** Says why a shape of the pool may not be launched just now. */
 export function unavailability(
   { now, refusalOf, claims }: Pick<Fleet, 'now' | 'refusalOf' | 'claims'>,
@@ -52,8 +70,11 @@ export function unavailability(
   if (classState.paused) return () => classState.paused;
   const paused = currentBackoffs(state).filter((backoff) => isPaused(backoff, now));
   const open = openBreakers(state, claims, now);
-  if (paused.length + open.length === 0 && refusalOf === NO_REFUSALS) return allAvailable;
+  const withheld = withheldOfferings(state);
+  if (paused.length + open.length + withheld.size === 0 && refusalOf === NO_REFUSALS) return allAvailable;
   return (shape) => {
+    const rule = withheld.size > 0 && withheld.get(stockKey(shape));
+    if (rule) return rule;
     const breaker = open.find((each) => stops(each, shape));
     if (breaker) return describeBreaker(breaker);
     const pause = paused.find((backoff) => covers(backoff, shape));
@@ -105,6 +126,8 @@ export function launchablePools(
       ...backoff,
       bars: fleet.now < Date.parse(backoff.until),
     }));
-    return { ...pool, stock: afterDrawing(pool.stock, inFlight), gangBackoffs };
+    const withheld = new Set(withheldOfferings(state).values());
+    const spot = pool.spot && spotStanding(fleet, state, claims);
+    return { ...pool, stock: afterDrawing(pool.stock, inFlight), gangBackoffs, withheld, spot };
   });
 }

@@ -1,21 +1,22 @@
 import { compareText } from '../model/digest.ts';
 import { pushTo } from '../model/grouped.ts';
-import { roundPrice } from '../model/money.ts';
 import { someOf } from '../model/messages.ts';
+import { roundPrice } from '../model/money.ts';
 import type { Pending } from './classes.ts';
 import { provenFloor } from './cost-floor.ts';
 import { fallbackRanker } from './fallbacks.ts';
 import { planWithGangs } from './gangs.ts';
-import { guessWarnings } from './purchase.ts';
 import { afterBuying } from './limits.ts';
 import { holderOf } from './packing/fit.ts';
 import { preferCached } from './prefer-cached.ts';
+import { guessWarnings } from './purchase.ts';
 import { explainUnplaced } from './reasons.ts';
+import { spreadSpot } from './spread-spot.ts';
+import type { EquivalenceClass } from './topology/equivalence-classes.ts';
 import { leastDemand } from './topology/least-demand.ts';
 import type { Placement } from './topology/node-infos.ts';
 import { problemOf, type Problem } from './topology/problem.ts';
 import { solveTopology, type TopologySolution } from './topology/solve.ts';
-import type { EquivalenceClass } from './topology/equivalence-classes.ts';
 import type { NamedShape, Plan, Snapshot } from './types.ts';
 
 const podsOf = (placements: readonly Placement[]): NamedShape[] => placements.map(({ pod }) => pod);
@@ -48,7 +49,7 @@ export function plan(snapshot: Snapshot, { bound = true }: PlanOptions = {}): Pl
 function planPods(snapshot: Snapshot, bound: boolean): Plan {
   const problem = problemOf(snapshot);
   const solution = solveTopology(problem);
-  const purchases = preferCached(problem, solution);
+  const purchases = spreadSpot(problem, solution, preferCached(problem, solution));
 
   const pools = problem.pools.map((pool) => afterBuying(pool, purchases));
   const fallbacksFor = fallbackRanker(pools, problem.market, solution.isForeseen);

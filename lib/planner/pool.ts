@@ -11,6 +11,7 @@ import { formatAmount } from '../model/quantity.ts';
 import { parseResources, sum } from '../model/resources.ts';
 import { satisfies } from '../model/selector.ts';
 import { firstUntolerated } from '../model/taints.ts';
+import { isSpot, SpotScores } from './spot.ts';
 import type { Pool } from './types.ts';
 
 /** What a machine counts for against its pool's limits. */
@@ -21,6 +22,14 @@ export function totalSpend(machines: readonly Spend[]): Pick<Pool, 'used' | 'hou
     used: { ...sum(machines.map(({ capacity }) => capacity)), nodes: machines.length },
     hourlyCost: roundPrice(machines.reduce((total, { price }) => total + price, 0)),
   };
+}
+
+const spotOffered = new WeakMap<readonly NodeShape[], boolean>();
+
+export function offersSpot({ shapes }: PoolShapes): boolean {
+  const offers = spotOffered.get(shapes) ?? shapes.some(isSpot);
+  spotOffered.set(shapes, offers);
+  return offers;
 }
 
 export function plannerPool(
@@ -46,6 +55,7 @@ export function plannerPool(
     unavailable,
     commitments,
     stock: stockOf(shapes.shapes),
+    spot: offersSpot(shapes) ? { risks: new Map(), nodes: new Map() } : undefined,
   };
 }
 
@@ -86,12 +96,20 @@ export function mayAdmit(
   );
 }
 
-/** Those of a claim's fallbacks that the pool still offers, each at what it would cost now. Covered ones go first. */
-export function pricedFallbacks({ shapes, commitments }: Pool, ids: readonly string[]): NodeShape[] {
+/**
+ * Those of a claim's fallbacks that the pool still offers, each at what it would cost now. Covered ones go first,
+ * and in a pool with spot the rest go by their score, so that a sold-out burst does not gather in the next cheapest.
+ */
+export function pricedFallbacks({ shapes, commitments, spot }: Pool, ids: readonly string[]): NodeShape[] {
+  const scores = spot && new SpotScores(spot, 1);
   return ids
     .flatMap((id) => findShape(shapes, id) ?? [])
     .map((shape) => ({ shape, ...chargeFor(shape, commitments) }))
-    .sort((a, b) => Number(a.commitment === undefined) - Number(b.commitment === undefined))
+    .sort(
+      (a, b) =>
+        Number(a.commitment === undefined) - Number(b.commitment === undefined) ||
+        (scores ? scores.of(a.shape) - scores.of(b.shape) : 0),
+    )
     .map(({ shape, price }) => ({ ...shape, price }));
 }
 

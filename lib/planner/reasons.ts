@@ -28,6 +28,9 @@ export type Leftover = Placement & { readonly reason?: string };
 
 function soldOut(fitting: readonly NodeShape[], pool: Pool): string {
   const [cheapest] = fitting.toSorted((a, b) => a.price - b.price || compareText(a.id, b.id));
+  const isWithheld = (shape: NodeShape): boolean =>
+    pool.withheld?.has(whyUnavailable(pool, shape) ?? '') === true;
+  if (cheapest && fitting.every(isWithheld)) return `${whyUnavailable(pool, cheapest)}.`;
   const count = new Set(fitting.map(({ offeringId }) => offeringId)).size;
   const which = count === 1 ? 'the one offering that fits is' : `all ${count} offerings that fit are`;
   return `${which} unavailable just now (${cheapest?.id}: ${cheapest && whyUnavailable(pool, cheapest)}). Wait, or allow more types, zones or capacity types.`;

@@ -6,10 +6,13 @@ import { getOrInsert, pushTo } from '../model/grouped.ts';
 import { roundPrice } from '../model/money.ts';
 import { evacuateWithoutHarm } from './evacuate.ts';
 import { leastSpend } from './least-spend.ts';
-import type { Plan, Snapshot } from './types.ts';
+import { isSpot, spotPremium, withSpotNodes, type PricedOffering } from './spot.ts';
+import type { Plan, Pool, Snapshot } from './types.ts';
 
 /** A repack must save this share of what the nodes that it removes cost, and this many dollars an hour. */
 const LEAST_SAVING = { share: 0.03, hourly: 0.001 };
+/** The cheapest spot is often the next to be reclaimed, so spot that is bought in place of spot must save this share. */
+const LEAST_SPOT_SAVING = 0.15;
 /** A saving counts for this many hours, so an eviction must be earned back within them. */
 export const PAYBACK_HOURS = 1;
 const SET_SIZES = [2, 3, 4, 8, 16];
@@ -51,12 +54,14 @@ export interface Repack {
 
 interface Trial extends Repack {
   readonly set: readonly Candidate[];
+  /** The saving, less any rise in the premiums of spot. A fall in those alone pays for no eviction. */
+  readonly scoredSaving: number;
   /** How much dearer the new nodes could be, in dollars an hour, before the repack stops being worth it. */
   readonly margin: number;
 }
 
-const gainOf = ({ saving, evictionPrice }: Repack): number =>
-  roundPrice(saving * PAYBACK_HOURS - evictionPrice);
+const gainOf = ({ scoredSaving, evictionPrice }: Trial): number =>
+  roundPrice(scoredSaving * PAYBACK_HOURS - evictionPrice);
 
 /** Ever more of the most promising nodes: of the whole fleet, of each pool, and of each pool's zones. */
 function setsToTry({ candidates, singles }: RepackProblem): (readonly Candidate[])[] {
@@ -112,7 +117,11 @@ class Search {
     const least = Math.max(LEAST_SAVING.hourly, LEAST_SAVING.share * freed, evictionPrice / PAYBACK_HOURS);
     if (freed - this.#leastSpend([...origins.keys()], removed) <= least) return null;
     // A node counts against limits until it is gone, but its share of a commitment passes to its replacement.
-    const pools = snapshot.pools.map((pool) => ({ ...pool, commitments: staying.left }));
+    const pools = snapshot.pools.map((pool) => ({
+      ...pool,
+      commitments: staying.left,
+      spot: pool.spot && withSpotNodes(pool.spot, this.#offeringsOf(set, pool), -1),
+    }));
     const pods = snapshot.pods.filter(({ id }) => origins.has(id));
     const planned = this.#evacuate({
       snapshot: { ...snapshot, pods, pools },
@@ -135,7 +144,35 @@ class Search {
       })),
     );
     const saving = roundPrice(freed - spent);
-    return { set, removed, plan: planned, saving, evictionPrice, margin: roundPrice(saving - least) };
+    const { addedPremium, rebought } = this.#spotChange(set, planned, pools);
+    const scoredSaving = roundPrice(saving - Math.max(0, addedPremium));
+    const margin = roundPrice(scoredSaving - Math.max(least, LEAST_SPOT_SAVING * rebought));
+    return { set, removed, plan: planned, saving, scoredSaving, evictionPrice, margin };
+  }
+
+  #offeringsOf(set: readonly Candidate[], { name }: Pool): PricedOffering[] {
+    return set.flatMap(({ pool, offering, machine }) =>
+      pool === name ? { ...offering, price: this.#prices.charges.get(machine)?.price ?? 0 } : [],
+    );
+  }
+
+  /** In dollars an hour, how much the premiums rise, and how much spot is bought in place of spot. `pools` lack the set. */
+  #spotChange(
+    set: readonly Candidate[],
+    { nodes }: Plan,
+    pools: readonly Pool[],
+  ): { addedPremium: number; rebought: number } {
+    const spotCost = (offerings: readonly PricedOffering[]): number => payable(offerings.filter(isSpot));
+    let [addedPremium, freed, spent] = [0, 0, 0];
+    for (const pool of pools) {
+      if (!pool.spot) continue;
+      const before = this.#offeringsOf(set, pool);
+      const after = nodes.flatMap(({ shape }) => (shape.pool === pool.name ? shape : []));
+      addedPremium += spotPremium(pool.spot, after) - spotPremium(pool.spot, before);
+      freed += spotCost(before);
+      spent += spotCost(after);
+    }
+    return { addedPremium, rebought: Math.min(freed, spent) };
   }
 
   /** For each new node that is just like one of the set, the one that is dearest to empty. It can as well be kept. */

@@ -9,6 +9,7 @@ import type { PodShape } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
 import type { AttachLimits, Storage } from '../model/storage.ts';
 import type { Taint } from '../model/taints.ts';
+import type { SpotStanding } from './spot.ts';
 
 /** A pod, or a DaemonSet, by `namespace/name`. */
 export interface NamedShape {
@@ -70,7 +71,11 @@ export interface Pool extends PoolShapes {
   readonly minValues: ReadonlyMap<string, number>;
   /** Why each of these shapes, by `offeringId`, may not be launched just now. */
   readonly unavailable: ReadonlyMap<string, string>;
+  /** Those reasons among them that no waiting will end. */
+  readonly withheld?: ReadonlySet<string>;
   readonly gangBackoffs?: readonly GangBackoff[];
+  /** Absent if the pool offers no spot. */
+  readonly spot?: SpotStanding | undefined;
 }
 
 /** Plain data, so that it can cross to another thread. The order of its lists does not affect the plan. */

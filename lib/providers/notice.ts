@@ -5,4 +5,9 @@ export interface Notice {
   readonly message: string;
   /** Others of its offering are likely to go too. */
   readonly reclaimsCapacity: boolean;
+  /** The machine is only at a higher risk than usual, and is left running. */
+  readonly isAdvisory?: boolean;
 }
+
+/** A notice that is known ahead, and is not to be acted on before `dueAt`. */
+export type ScheduledNotice = Notice & { readonly dueAt: number };

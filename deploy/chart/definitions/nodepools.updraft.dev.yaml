@@ -450,3 +450,29 @@ spec:
                       - found
                       - failures
                       - until
+                spotWarnings:
+                  description: Where the cloud is taking spot machines back.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      instanceType:
+                        type: string
+                        description: The machine type.
+                      zone:
+                        type: string
+                        description: The provider's zone.
+                      reason:
+                        type: string
+                        enum:
+                          - Reclaimed
+                          - AtRisk
+                        description: A machine was taken away, or may soon be.
+                      until:
+                        type: string
+                        description: Until then it counts as dearer, and consolidation moves no pod there.
+                    required:
+                      - instanceType
+                      - zone
+                      - reason
+                      - until

@@ -1,4 +1,9 @@
-import { canWait } from '../../capacity/claim-record.ts';
+import { NodePools, type SpotWarning } from '../../api/node-pool.ts';
+import { canWait, type ClaimRecord } from '../../capacity/claim-record.ts';
+import { soonest } from '../../fleet/fleet.ts';
+import { withSpotWarning } from '../../fleet/spot.ts';
+import { Label } from '../../model/labels.ts';
+import { isSpot } from '../../planner/spot.ts';
 import type { Notice } from '../../providers/notice.ts';
 import { MINUTE, SECOND } from '../../runtime/clock.ts';
 import type { Controller } from '../controller.ts';
@@ -9,34 +14,67 @@ import { removeClaim, updateSpec, type Writer } from '../writes.ts';
 const AVOID_FOR = 3 * MINUTE;
 /** A provider holds the call while it has no news. A notice that stands is repeated, so the next call waits this long. */
 const PAUSE = SECOND;
+/** A reservation may be extended, so its end is read again this often. */
+const SCHEDULE_INTERVAL = MINUTE;
 
-/** Acts on one notice by deleting the claim, which starts the drain and the replacement at once, outside any budget. */
-async function heed(
-  deps: Writer & Uses<'metrics'>,
-  { machineId, message, reclaimsCapacity }: Notice,
+type Deps = Writer & Uses<'metrics' | 'providers' | 'term'>;
+
+/** Deletes the claim, which starts the drain and the replacement at once, outside any budget. */
+async function interrupt(
+  deps: Deps,
+  claim: ClaimRecord,
+  { message, reclaimsCapacity }: Notice,
 ): Promise<void> {
   const { cluster, metrics } = deps;
-  const claim = cluster.caches.claims
-    .values()
-    .find(({ providerId }) => providerId?.endsWith(`/${machineId}`));
   // A removal that Updraft chose waits for Jobs. This one cannot, and they should get their grace period.
-  if (claim && canWait(claim.retirement))
-    await updateSpec(deps, claim, { retirement: undefined }, 'unchecked');
-  if (!claim || claim.deletedAt) return;
+  if (canWait(claim.retirement)) await updateSpec(deps, claim, { retirement: undefined }, 'unchecked');
+  if (claim.deletedAt) return;
   // A notice that waited out a restart is read before the class has been resolved.
   const { kind, name } = claim.nodeClassRef;
   const nodeClass = cluster.caches.nodeClasses.get(kind)?.get(name)?.valid;
   if (reclaimsCapacity && nodeClass) {
-    const { instanceType, zone, capacityType } = claim.shape;
+    const { instanceType, zone, capacityType, labels } = claim.shape;
+    const reservation = labels[Label.reservationId];
+    const scope = reservation ? { reservation } : { instanceType, zone, capacityType };
     const refusal = `${capacityType} ${instanceType} is being reclaimed in ${zone}`;
-    cluster.offerings.refuse(nodeClass, { instanceType, zone, capacityType }, AVOID_FOR, refusal);
+    cluster.offerings.refuse(nodeClass, scope, AVOID_FOR, refusal);
   }
   await removeClaim(deps, claim, { type: 'Warning', reason: 'Interrupted', message });
   metrics.disruptions.inc({ pool: claim.pool, reason: 'Interrupted' });
 }
 
+/** Keeps a warning about the claim's capacity pool in its NodePool's status, where it outlasts this process. */
+function recordSpotWarning(
+  deps: Deps,
+  { pool, shape }: ClaimRecord,
+  reason: SpotWarning['reason'],
+): Promise<void> {
+  const { client, clock, cluster, term } = deps;
+  const warning = { instanceType: shape.instanceType, zone: shape.zone, reason };
+  return term.exclusively(async () => {
+    const stored = cluster.caches.pools.get(pool)?.valid;
+    const spotWarnings = stored && withSpotWarning(stored.status?.spotWarnings ?? [], warning, clock.now());
+    if (!spotWarnings) return;
+    const patch = { status: { spotWarnings } };
+    cluster.caches.pools.observe(
+      await client.patch(NodePools, stored.metadata, patch, { subresource: 'status' }),
+    );
+  });
+}
+
+async function heed(deps: Deps, notice: Notice): Promise<void> {
+  const claim = deps.cluster.caches.claims
+    .values()
+    .find(({ providerId }) => providerId?.endsWith(`/${notice.machineId}`));
+  if (!claim) return;
+  // The drain comes first, because it has two minutes at most.
+  if (!notice.isAdvisory) await interrupt(deps, claim, notice);
+  if (notice.reclaimsCapacity && isSpot(claim.shape))
+    await recordSpotWarning(deps, claim, notice.isAdvisory ? 'AtRisk' : 'Reclaimed');
+}
+
 /** Acts on notices that a machine is about to be taken away. Keys are node class kinds, and only those in use are asked. */
-export function interruptions(deps: Writer & Uses<'metrics' | 'providers' | 'term'>): Controller {
+export function interruptions(deps: Deps): Controller {
   const { cluster, providers, term } = deps;
   const { claims, nodeClasses } = cluster.caches;
   return {
@@ -49,8 +87,41 @@ export function interruptions(deps: Writer & Uses<'metrics' | 'providers' | 'ter
     async reconcile(kind) {
       const provider = cluster.usesProvider(kind) ? await providers(kind) : undefined;
       if (!provider?.receiveNotices) return undefined;
-      await provider.receiveNotices((notice) => heed(deps, notice), term.signal);
-      return { after: PAUSE };
+      const rest = await provider.receiveNotices((notice) => heed(deps, notice), term.signal);
+      return { after: rest === 'more' ? 0 : PAUSE };
+    },
+  };
+}
+
+/** Drains reserved machines ahead of an end that the cloud has fixed, whether or not it sends word. Keys are node class kinds. */
+export function scheduledInterruptions(deps: Deps): Controller {
+  const { clock, cluster, providers } = deps;
+  const { claims, nodeClasses } = cluster.caches;
+  const reservedMachine = (claim: ClaimRecord | undefined): string | undefined =>
+    claim?.shape.capacityType === 'reserved' ? claim.providerId : undefined;
+  return {
+    name: 'scheduled-interruptions',
+    watch(enqueue) {
+      for (const kind of nodeClasses.keys()) enqueue(kind);
+      return [
+        claims.onChange((now, before) => {
+          if (now && reservedMachine(now) && !reservedMachine(before)) enqueue(now.nodeClassRef.kind, PAUSE);
+        }),
+      ];
+    },
+    async reconcile(kind) {
+      const machines = claims
+        .values()
+        .flatMap((claim) => (claim.nodeClassRef.kind === kind && reservedMachine(claim)) || []);
+      const notices = machines.length > 0 && (await (await providers(kind)).scheduledNotices?.(machines));
+      if (!notices) return undefined;
+      const now = clock.now();
+      await Promise.all(notices.filter(({ dueAt }) => dueAt <= now).map((notice) => heed(deps, notice)));
+      const next = soonest(
+        now,
+        notices.map(({ dueAt }) => dueAt),
+      );
+      return { after: Math.min(SCHEDULE_INTERVAL, next - clock.now()) };
     },
   };
 }

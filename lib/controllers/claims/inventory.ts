@@ -10,7 +10,7 @@ import { isNotFound } from '../../kube/errors.ts';
 import { digest } from '../../model/digest.ts';
 import { parseDuration } from '../../model/duration.ts';
 import { claimTarget, poolTarget } from '../../model/event.ts';
-import { Label } from '../../model/labels.ts';
+import { canonicalKey, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
 import type { NodeRecord } from '../../model/node-record.ts';
 import { isHugepages, pickResources } from '../../model/resources.ts';
 import { fromLabels, matches } from '../../model/selector.ts';
@@ -20,6 +20,7 @@ import { MINUTE, SECOND, timestamp } from '../../runtime/clock.ts';
 import type { Controller, Requeue } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateStatus, vanishingDefinition, type Writer } from '../writes.ts';
+import { followReservationEnd } from './reservation-end.ts';
 
 const INTERVAL = 2 * MINUTE;
 const STRAY_INTERVAL = 15 * SECOND;
@@ -75,7 +76,9 @@ async function takeStock(deps: Writer & Uses<'providers' | 'metrics'>, kind: str
   const unsettled = new Set(claims().flatMap(({ uid, providerId }) => (providerId ? [] : [uid])));
   for (const machine of machines) {
     const host = cluster.hosts.hostOf(machine);
-    if (cluster.hosts.claimOf(machine) || unsettled.has(machine.claim.uid)) continue;
+    const claim = cluster.hosts.claimOf(machine);
+    if (claim) await followReservationEnd(deps, claim, machine);
+    if (claim || unsettled.has(machine.claim.uid)) continue;
     if (!host) await collectMachine(deps, provider, machine);
     else if (!host.node.deleting) await adopt(deps, kind, machine, host.node);
   }
@@ -161,8 +164,14 @@ function shapeOf(machine: Machine, node: NodeRecord, pool: PoolState | undefined
   );
   const wanted = pool?.pool.spec.template.spec.taints ?? [];
   const taints = wanted.filter((taint) => node.taints.some((each) => sameTaint(each, taint)));
-  const same = expandChoices(offered, fromLabels(node.labels)).find((shape) =>
-    matches(fromLabels(shape.labels), node.labels),
+  // A Node that an older version launched lacks some labels of its hardware, but is in no reservation that it does not name.
+  const mayLack = (key: string): boolean =>
+    WELL_KNOWN_LABELS.includes(canonicalKey(key)) && canonicalKey(key) !== Label.reservationId;
+  const same = expandChoices(offered, fromLabels(node.labels)).find(({ labels }) =>
+    matches(
+      fromLabels(labels).filter(({ key }) => Object.hasOwn(node.labels, key) || !mayLack(key)),
+      node.labels,
+    ),
   );
   // Its image may be older than the class's, so nothing is learned from it.
   if (same)

@@ -87,6 +87,7 @@ export class Cluster {
       overlays: { compiled: overlays.compiled, effectsOf: overlays.effectsOf },
       balloons: this.balloons.snapshot(),
       refusalOf: this.offerings.refusalOf,
+      soldOutSpot: this.offerings.soldOutSpot,
       history: this.history,
       lookups: caches,
     };

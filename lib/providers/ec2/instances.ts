@@ -43,8 +43,10 @@ export function instanceIdOf(providerId: string): string | undefined {
 
 export function machineOf(instance: Instance): Machine {
   const tags = tagsOf(instance);
-  // An open reservation also takes in on-demand launches, so only the tag tells what was planned.
-  const planned = tags[Label.capacityType] === 'reserved' ? 'reserved' : 'on-demand';
+  // An open reservation also takes in on-demand launches, so only the tag tells what was planned. An instance whose
+  // reservation has ended keeps the tag, and loses the reservation's id.
+  const isReserved = instance.CapacityReservationId || instance.InstanceLifecycle === 'capacity-block';
+  const planned = tags[Label.capacityType] === 'reserved' && isReserved ? 'reserved' : 'on-demand';
   return {
     providerId: providerIdOf(instance),
     instanceType: instance.InstanceType ?? '',

@@ -1,60 +1,52 @@
 import type { CapacityReservation } from '@aws-sdk/client-ec2';
-import type { Ec2Spec } from '../../api/ec2-node-class.ts';
-import type { PromisedNode } from '../../capacity/node-shape.ts';
 import type { Environment } from '../environment.ts';
-import type { LaunchOutcome, Provider } from '../provider.ts';
+import type { ScheduledNotice } from '../notice.ts';
+import type { Provider } from '../provider.ts';
 import type { Account } from './account.ts';
 import type { AwsClients } from './clients.ts';
-import { receiveNotices } from './notices.ts';
+import { noticeReceiver } from './notices.ts';
+import { blockEndNotices, readReservations } from './reservations.ts';
 import { SubnetRoom } from './room.ts';
 import type { ClassSettings } from './settings.ts';
+import { cachedSpotScores, type SpotPlacementScores } from './spot-scores.ts';
+
+const NO_QUEUE =
+  'no spot is bought, because without an interruption queue its nodes would end with no drain: start Updraft with --interruption-queue, or set allowSpotWithoutQueue on the EC2NodeClass';
 
 /** What decides the ways in which a class may buy its machines. */
 export interface MarketSettings {
   readonly reservations: readonly CapacityReservation[];
+  /** Why no spot may be launched. */
+  readonly spotWithheld?: string | undefined;
+  readonly spotScores?: SpotPlacementScores | undefined;
+  /** For the class's Ready condition. */
+  readonly notes: readonly string[];
 }
 
-/** One that has ended is no fault: launches go on without it. */
-async function readReservations(account: Account, spec: Ec2Spec): Promise<CapacityReservation[]> {
-  const reads = spec.capacityReservationSelectorTerms.map(async (term) =>
-    (await account.reservations(term)).filter(
-      ({ State, OwnerId, InstanceMatchCriteria, InstancePlatform = 'Linux/UNIX' }) =>
-        State === 'active' &&
-        InstancePlatform === 'Linux/UNIX' &&
-        (term.ownerID ?? OwnerId) === OwnerId &&
-        (term.instanceMatchCriteria ?? InstanceMatchCriteria) === InstanceMatchCriteria,
-    ),
-  );
-  const found = (await Promise.all(reads)).flat();
-  return [...new Map(found.map((each) => [each.CapacityReservationId, each])).values()];
-}
-
+/** What EC2 has room for, and its word on the machines that it takes back. */
 export class Ec2Market {
   readonly room: SubnetRoom;
   readonly receiveNotices: Provider['receiveNotices'];
+  readonly scheduledNotices: (() => Promise<ScheduledNotice[]>) | undefined;
   readonly #environment: Environment;
+  readonly #spotScores: (() => Promise<SpotPlacementScores | undefined>) | undefined;
 
   constructor(environment: Environment, clients: AwsClients | undefined, queue: string | undefined) {
+    const { clock, clusterName, launches } = environment;
     this.#environment = environment;
-    this.room = new SubnetRoom(environment.clock);
-    this.receiveNotices =
-      clients && queue ? (heed, signal) => receiveNotices(clients, queue, heed, signal) : undefined;
+    this.#spotScores = clients && launches ? cachedSpotScores(clients, environment) : undefined;
+    this.room = new SubnetRoom(clock);
+    this.receiveNotices = clients && queue ? noticeReceiver(clients, queue, clusterName) : undefined;
+    this.scheduledNotices = clients && (() => blockEndNotices(clients, clusterName));
   }
 
-  /** Learns from how a launch went. */
-  observe(_shape: PromisedNode, _outcome: LaunchOutcome): void {}
-
-  async read(account: Account, { spec, placementGroup }: ClassSettings): Promise<MarketSettings> {
-    const reservations = (await readReservations(account, spec)).filter(
-      ({ PlacementGroupArn: arn, ...each }) => {
-        if (!arn || arn.endsWith(`/${placementGroup?.GroupName}`)) return true;
-        const group = arn.slice(arn.lastIndexOf('/') + 1);
-        this.#environment.warn(
-          `reservation ${each.CapacityReservationId} is not used: it is in the placement group ${group}, which placementGroupSelector must name`,
-        );
-        return false;
-      },
-    );
-    return { reservations };
+  async read(account: Account, settings: ClassSettings): Promise<MarketSettings> {
+    const { clock, launches } = this.#environment;
+    const reserved = await readReservations(account, settings, clock.now());
+    for (const note of reserved.notes) this.#environment.warn(note);
+    // A command that launches nothing cannot know of the queue, and assumes one.
+    if (launches && !this.receiveNotices && !settings.spec.allowSpotWithoutQueue)
+      return { ...reserved, spotWithheld: NO_QUEUE };
+    return { ...reserved, spotScores: await this.#spotScores?.() };
   }
 }

@@ -7,6 +7,9 @@ import {
 } from '@aws-sdk/client-sqs';
 import { z } from 'zod';
 import type { Notice } from '../notice.ts';
+import type { Provider } from '../provider.ts';
+import type { AwsClients } from './clients.ts';
+import { reservedInstances } from './reservations.ts';
 
 /** The most that SQS allows of each. */
 const LONG_POLL = { WaitTimeSeconds: 20, MaxNumberOfMessages: 10 };
@@ -19,6 +22,7 @@ const eventSchema = z.object({
   'detail-type': z.string(),
   detail: z.object({
     'instance-id': z.string().optional(),
+    'capacity-reservation-id': z.string().optional(),
     state: z.string().optional(),
     service: z.string().optional(),
     eventTypeCategory: z.string().optional(),
@@ -27,7 +31,9 @@ const eventSchema = z.object({
   }),
 });
 
-function parseEvent(body: string): z.output<typeof eventSchema> | undefined {
+type Event = z.output<typeof eventSchema>;
+
+function parseEvent(body: string): Event | undefined {
   try {
     return eventSchema.parse(JSON.parse(body));
   } catch {
@@ -35,17 +41,34 @@ function parseEvent(body: string): z.output<typeof eventSchema> | undefined {
   }
 }
 
-/** What an EventBridge event announces. A rebalance recommendation takes no machine away, so it is none. */
-function noticesIn(body: string): Notice[] {
-  const event = parseEvent(body);
-  if (!event) return [];
-  const { 'instance-id': machineId, state = '', ...health } = event.detail;
+/** What an EventBridge event announces. `instancesIn` gives the ids of the cluster's instances in a reservation. */
+async function noticesIn(
+  event: Event,
+  instancesIn: (reservation: string) => Promise<string[]>,
+): Promise<Notice[]> {
+  const {
+    'instance-id': machineId,
+    'capacity-reservation-id': block = '',
+    state = '',
+    ...health
+  } = event.detail;
   const notice = (message: string, reclaimsCapacity: boolean): Notice[] =>
     machineId ? [{ machineId, message, reclaimsCapacity }] : [];
 
   switch (`${event.source}: ${event['detail-type']}`) {
     case 'aws.ec2: EC2 Spot Instance Interruption Warning':
       return notice('EC2 is reclaiming this spot instance in two minutes', true);
+    case 'aws.ec2: EC2 Instance Rebalance Recommendation':
+      return notice('EC2 may soon reclaim this spot instance', true).map((each) => ({
+        ...each,
+        isAdvisory: true,
+      }));
+    case 'aws.ec2: Capacity Block Expiration Warning':
+      return (await instancesIn(block)).map((id) => ({
+        machineId: id,
+        message: `its Capacity Block ${block} is about to end`,
+        reclaimsCapacity: true,
+      }));
     case 'aws.ec2: EC2 Capacity Reservation Instance Interruption Warning':
       return notice("EC2 is reclaiming this instance's capacity reservation", true);
     case 'aws.ec2: EC2 Instance State-change Notification':
@@ -76,26 +99,35 @@ async function queueUrl(
 }
 
 /**
- * One long poll of `queue`, a name or a URL. A message is deleted once all its notices are heeded, or if it
- * holds none. If `heed` rejects, that message stays, the others are dealt with, and then this rejects too.
+ * Each call is one long poll of `queue`, a name or a URL. A message is deleted once all its notices are heeded, or if
+ * it holds none. If `heed` rejects, that message stays, the others are dealt with, and then the call rejects too.
  */
-export async function receiveNotices(
-  { sqs }: { readonly sqs: SQSClient },
+export function noticeReceiver(
+  { sqs, ec2 }: AwsClients,
   queue: string,
-  heed: (notice: Notice) => Promise<void>,
-  abortSignal: AbortSignal,
-): Promise<void> {
-  const QueueUrl = await queueUrl(sqs, queue, abortSignal);
-  const poll = new ReceiveMessageCommand({ QueueUrl, ...LONG_POLL, VisibilityTimeout: HIDDEN_SECONDS });
-  const requestTimeout = 2 * LONG_POLL.WaitTimeSeconds * 1000;
-  const { Messages = [] } = await sqs.send(poll, { abortSignal, requestTimeout });
+  cluster: string,
+): NonNullable<Provider['receiveNotices']> {
+  let QueueUrl: string | undefined;
+  const instancesIn = async (reservation: string): Promise<string[]> =>
+    (await reservedInstances(ec2, cluster)).get(reservation) ?? [];
 
-  async function handle({ Body = '', ReceiptHandle }: Message): Promise<void> {
-    await Promise.all(noticesIn(Body).map((notice) => heed(notice)));
-    await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle }), { abortSignal });
-  }
+  return async (heed, abortSignal) => {
+    QueueUrl ??= await queueUrl(sqs, queue, abortSignal);
+    const poll = new ReceiveMessageCommand({ QueueUrl, ...LONG_POLL, VisibilityTimeout: HIDDEN_SECONDS });
+    const requestTimeout = 2 * LONG_POLL.WaitTimeSeconds * 1000;
+    const { Messages = [] } = await sqs.send(poll, { abortSignal, requestTimeout });
 
-  const outcomes = await Promise.allSettled(Messages.map(handle));
-  const failure = outcomes.find((outcome) => outcome.status === 'rejected');
-  if (failure) throw new Error('a notice stays in the interruption queue', { cause: failure.reason });
+    async function handle({ Body = '', ReceiptHandle }: Message): Promise<void> {
+      const event = parseEvent(Body);
+      const notices = event ? await noticesIn(event, instancesIn) : [];
+      await Promise.all(notices.map((notice) => heed(notice)));
+      await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle }), { abortSignal });
+    }
+
+    const outcomes = await Promise.allSettled(Messages.map(handle));
+    const failure = outcomes.find((outcome) => outcome.status === 'rejected');
+    if (failure) throw new Error('a notice stays in the interruption queue', { cause: failure.reason });
+    // SQS may hand over fewer messages than it has, so any at all is a sign of more.
+    return Messages.length > 0 ? 'more' : undefined;
+  };
 }

@@ -1,6 +1,10 @@
 import type { InstanceType, Offering } from '../../capacity/instance-type.ts';
+import { Label } from '../../model/labels.ts';
 import type { TypeCandidate } from './candidates.ts';
+import type { Hardware } from './hardware.ts';
+import { reservationLabels } from './reservations.ts';
 import { reachesZone, type Ec2Settings } from './settings.ts';
+import { spotRisk } from './spot-scores.ts';
 
 /** A reservation is paid for whether or not it is used. Its share of the list price only keeps the types in order. */
 const RESERVED_SHARE = 1e-3;
@@ -10,17 +14,34 @@ function reservedOfferings(
   { reservations }: Ec2Settings,
   { hardware, offerings }: TypeCandidate,
 ): Offering[] {
-  const free = new Map<string, number>();
-  for (const {
-    InstanceType: type,
-    AvailabilityZone: zone = '',
-    AvailableInstanceCount = 0,
-  } of reservations) {
-    if (type === hardware.name) free.set(zone, (free.get(zone) ?? 0) + AvailableInstanceCount);
-  }
   const listPrice = offerings.find(({ capacityType }) => capacityType === 'on-demand')?.price;
   const price = listPrice ? listPrice * RESERVED_SHARE : RESERVED_WITHOUT_PRICE;
-  return [...free].map(([zone, available]) => ({ zone, capacityType: 'reserved', price, available }));
+  return reservations
+    .filter(({ InstanceType }) => InstanceType === hardware.name)
+    .map((reservation) => ({
+      zone: reservation.AvailabilityZone ?? '',
+      capacityType: 'reserved',
+      price,
+      available: reservation.AvailableInstanceCount ?? 0,
+      labels: reservationLabels(reservation),
+    }));
+}
+
+/** Adds what only the account can tell: the id of the zone, and how its spot stands. */
+function inAccount(
+  { subnets, spotWithheld, spotScores }: Ec2Settings,
+  hardware: Hardware,
+  offering: Offering,
+): Offering {
+  const zoneId = subnets.find(({ zone }) => zone === offering.zone)?.zoneId;
+  const isSpot = offering.capacityType === 'spot';
+  const risk = isSpot && zoneId && spotScores ? spotRisk(spotScores, hardware, zoneId) : 0;
+  return {
+    ...offering,
+    ...(zoneId && { labels: { ...offering.labels, [Label.zoneId]: zoneId } }),
+    ...(risk > 0 && { risk }),
+    ...(isSpot && spotWithheld && { withheld: spotWithheld }),
+  };
 }
 
 /** Those that this class can reach, with its reservations first. */
@@ -33,10 +54,12 @@ export function offeringsOf(settings: Ec2Settings, candidate: TypeCandidate): Of
   const market = data?.InstanceMarketOptions?.MarketType;
   const only = market && (market === 'spot' ? 'spot' : 'reserved');
   const targeted = data?.CapacityReservationSpecification?.CapacityReservationTarget;
-  return [...reservedOfferings(settings, candidate), ...listed].filter(
-    ({ zone, capacityType }) =>
-      (only ?? capacityType) === capacityType &&
-      !(targeted && capacityType === 'spot') &&
-      reachesZone(settings, zone),
-  );
+  return [...reservedOfferings(settings, candidate), ...listed]
+    .filter(
+      ({ zone, capacityType }) =>
+        (only ?? capacityType) === capacityType &&
+        !(targeted && capacityType === 'spot') &&
+        reachesZone(settings, zone),
+    )
+    .map((offering) => inAccount(settings, candidate.hardware, offering));
 }

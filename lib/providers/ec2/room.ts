@@ -1,11 +1,13 @@
 import type { CapacityReservation } from '@aws-sdk/client-ec2';
 import { LRUCache } from 'lru-cache';
-import { MINUTE, type Clock } from '../../runtime/clock.ts';
 import type { PromisedNode } from '../../capacity/node-shape.ts';
 import { upTo } from '../../model/grouped.ts';
-import type { Unavailable } from '../provider.ts';
+import { Label } from '../../model/labels.ts';
+import { MINUTE, type Clock } from '../../runtime/clock.ts';
+import type { Crowding, Unavailable } from '../provider.ts';
 import type { Subnet } from './account.ts';
 import type { InterfaceLayout } from './layout.ts';
+import { takesLaunches } from './reservations.ts';
 import { inZone, type Ec2Settings } from './settings.ts';
 
 const FULL_FOR = 3 * MINUTE;
@@ -18,6 +20,12 @@ export interface LaunchTarget {
   /** For each of `additionalNetworkInterfaces`. */
   readonly additionalSubnets: readonly string[];
   readonly reservation?: CapacityReservation;
+  readonly crowding?: Crowding | undefined;
+}
+
+/** Pods draw on the node's subnet, unless the cluster is IPv6 or custom networking gives them subnets of their own. */
+function podAddresses({ spec, ipFamily }: Ec2Settings, pods: number): number {
+  return ipFamily === 'ipv6' || spec.reservedENIs > 0 ? 0 : pods;
 }
 
 /** Chooses subnets and reservations by what EC2 last counted, less what has been handed out since. */
@@ -26,7 +34,10 @@ export class SubnetRoom {
   readonly #taken = new WeakMap<Subnet | CapacityReservation, number>();
   readonly #full: LRUCache<string, true>;
 
+  readonly #clock: Clock;
+
   constructor(clock: Clock) {
+    this.#clock = clock;
     this.#full = new LRUCache({ ...upTo(10_000), ttl: FULL_FOR, ttlResolution: 0, perf: clock });
   }
 
@@ -35,7 +46,13 @@ export class SubnetRoom {
     this.#full.set(id, true);
   }
 
-  choose(settings: Ec2Settings, layout: InterfaceLayout, shape: PromisedNode): LaunchTarget | Unavailable {
+  /** `pods` are those planned for the node. Only the machine's own addresses decide whether it can launch. */
+  choose(
+    settings: Ec2Settings,
+    layout: InterfaceLayout,
+    shape: PromisedNode,
+    pods = 0,
+  ): LaunchTarget | Unavailable {
     const { instanceType, zone, capacityType } = shape;
     const unavailable = (scope: Unavailable['scope'], message: string): Unavailable => ({
       kind: 'unavailable',
@@ -55,10 +72,13 @@ export class SubnetRoom {
 
     const reservation = capacityType === 'reserved' ? this.#reservation(settings, shape) : undefined;
     if (capacityType === 'reserved' && !reservation && settings.live) {
-      return unavailable(
-        { instanceType, zone, capacityType },
-        `no reservation of ${instanceType} in ${zone} has room`,
-      );
+      const id = shape.labels[Label.reservationId];
+      return id
+        ? unavailable({ reservation: id }, `reservation ${id} is full or is ending`)
+        : unavailable(
+            { instanceType, zone, capacityType },
+            `no reservation of ${instanceType} in ${zone} has room`,
+          );
     }
     const need = layout.filter(
       ({ spec, additional }) =>
@@ -75,10 +95,27 @@ export class SubnetRoom {
     const fixed = settings.fixedSubnets.find(({ id }) => this.#full.has(id));
     if (fixed) return noSubnet([fixed], 1);
 
-    this.#take(own, need);
+    const withPods = need + podAddresses(settings, pods);
+    const crowding = withPods > need ? this.#crowding(settings, own, withPods) : undefined;
+    this.#take(own, withPods);
     for (const other of others) if (other !== own) this.#take(other, 1);
     if (reservation) this.#take(reservation, 1);
-    return { kind: 'place', subnet: own.id, additionalSubnets: others.map(({ id }) => id), reservation };
+    return {
+      kind: 'place',
+      subnet: own.id,
+      additionalSubnets: others.map(({ id }) => id),
+      reservation,
+      crowding,
+    };
+  }
+
+  #crowding({ subnets }: Ec2Settings, chosen: Subnet, need: number): Crowding | undefined {
+    const left = (subnet: Subnet): number => subnet.freeAddresses - (this.#taken.get(subnet) ?? 0);
+    if (left(chosen) >= need) return undefined;
+    const roomy = subnets.filter((subnet) => left(subnet) >= need && !this.#full.has(subnet.id));
+    const roomierZones = [...new Set(roomy.flatMap(({ zone }) => zone ?? []))];
+    const message = `the node and its pods need ${need} addresses, and ${chosen.id} has ${Math.max(0, left(chosen))} left`;
+    return roomierZones.length > 0 ? { roomierZones, message } : undefined;
   }
 
   #take(from: Subnet | CapacityReservation, count: number): void {
@@ -106,15 +143,20 @@ export class SubnetRoom {
 
   #reservation(
     { reservations }: Ec2Settings,
-    { instanceType, zone }: PromisedNode,
+    { instanceType, zone, labels }: PromisedNode,
   ): CapacityReservation | undefined {
-    const open = reservations.filter(
-      ({ InstanceType, AvailabilityZone, AvailableInstanceCount, CapacityReservationId = '' }) =>
-        InstanceType === instanceType &&
-        AvailabilityZone === zone &&
-        AvailableInstanceCount &&
-        !this.#full.has(CapacityReservationId),
-    );
+    // A claim that names none takes any of its type and zone.
+    const wanted = labels[Label.reservationId];
+    const open = reservations
+      .filter((each) => takesLaunches(each, this.#clock.now()))
+      .filter(
+        ({ InstanceType, AvailabilityZone, AvailableInstanceCount, CapacityReservationId = '' }) =>
+          (wanted ?? CapacityReservationId) === CapacityReservationId &&
+          InstanceType === instanceType &&
+          AvailabilityZone === zone &&
+          AvailableInstanceCount &&
+          !this.#full.has(CapacityReservationId),
+      );
     return this.#roomiest(open, ({ AvailableInstanceCount = 0 }) => AvailableInstanceCount);
   }
 }

@@ -1,5 +1,5 @@
 // What EC2 has to sell: reservations, quotas and stock.
-import { covers } from './describe.ts';
+import { covers, page } from './describe.ts';
 import { refuse } from './wire.ts';
 
 const invalid = (message) => refuse('InvalidParameterValue', message);
@@ -9,7 +9,10 @@ export function reservationFor(account, settings, { instanceType, zone, capacity
   const { CapacityReservationTarget: target, CapacityReservationPreference: preference } =
     settings.CapacityReservationSpecification ?? {};
   const fits = (each) =>
-    each.State === 'active' && each.InstanceType === instanceType && each.AvailabilityZone === zone;
+    each.State === 'active' &&
+    each.InstanceType === instanceType &&
+    each.AvailabilityZone === zone &&
+    each.Tenancy === (settings.Placement?.Tenancy ?? 'default');
   if (!target) {
     if (preference === 'none' || capacityType === 'spot') return undefined;
     return account.reservations.find(
@@ -56,4 +59,38 @@ export function checkSupply(account, type, offering) {
   }
 }
 
-export const supplyActions = {};
+/** As when a reservation expires or is cancelled: its instances run on, outside it. */
+export function endReservation(account, id, State = 'expired') {
+  const reservation = account.reservations.find((each) => each.CapacityReservationId === id);
+  Object.assign(reservation, { State, AvailableInstanceCount: 0 });
+  for (const instance of account.instances.filter((each) => each.reservation === reservation))
+    Object.assign(instance, { reservation: undefined, CapacityReservationId: undefined });
+}
+
+/** EC2 publishes no figure for how many different requests it scores in a day. */
+const MOST_CONFIGURATIONS = 10;
+const configurations = new WeakMap();
+
+export const supplyActions = {
+  // The limits are those of the EC2 User Guide, "Spot placement score". A test may set `account.spotScore`.
+  GetSpotPlacementScores(account, input) {
+    const { InstanceTypes, InstanceRequirementsWithMetadata: wanted, NextToken: _, ...rest } = input;
+    if (!input.TargetCapacity) refuse('MissingParameter', 'The request must contain TargetCapacity');
+    if (!InstanceTypes === !wanted)
+      refuse('InvalidParameterCombination', 'Specify instance types or requirements, not both.');
+    if (wanted && !(wanted.InstanceRequirements?.VCpuCount && wanted.InstanceRequirements.MemoryMiB))
+      refuse('MissingParameter', 'The requirements must contain VCpuCount and MemoryMiB');
+    const known = new Set(configurations.get(account)).add(JSON.stringify([InstanceTypes, wanted, rest]));
+    if (known.size > MOST_CONFIGURATIONS)
+      refuse('MaxConfigLimitExceeded', 'Too many configurations in 24 hours.');
+    configurations.set(account, known);
+    const scores = [...new Set(account.subnets.map((each) => each.AvailabilityZoneId))].map(
+      (AvailabilityZoneId) => ({
+        AvailabilityZoneId,
+        Score: InstanceTypes?.length < 3 ? 1 : (account.spotScore?.(AvailabilityZoneId, wanted) ?? 9),
+      }),
+    );
+    const { items, NextToken } = page(account, scores, input);
+    return { SpotPlacementScores: items, NextToken };
+  },
+};

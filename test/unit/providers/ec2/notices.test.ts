@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { createAwsClients } from '../../../../lib/providers/ec2/clients.ts';
-import { receiveNotices } from '../../../../lib/providers/ec2/notices.ts';
+import { noticeReceiver } from '../../../../lib/providers/ec2/notices.ts';
 import { SECOND } from '../../../../lib/runtime/clock.ts';
 import { event } from '../../../fakes/aws/account.ts';
 import { FakeAws } from '../../../fakes/aws/server.ts';
@@ -25,6 +25,8 @@ beforeEach(async () => {
 });
 afterEach(() => aws.stop());
 
+const receiverOf = (queue) => noticeReceiver(createAwsClients(aws.settings, clock), queue, 'ours');
+
 async function receive({
   queue = 'notices',
   heed = async () => {},
@@ -33,7 +35,7 @@ async function receive({
   const heeded = [];
   const record = (notice) =>
     heed(notice).then(() => void heeded.push([notice.machineId, notice.reclaimsCapacity]));
-  await receiveNotices(createAwsClients(aws.settings, clock), queue, record, signal);
+  await receiverOf(queue)(record, signal);
   return heeded;
 }
 
@@ -44,7 +46,6 @@ test.each([
   ...['stopping', 'stopped', 'shutting-down', 'terminated'].map((state) => [state, stateChange(state), [['i-1', false]]]),
   ['scheduled maintenance', health({}), [['i-1', false], ['i-2', false]]],
   ['a start', stateChange('running'), []],
-  ['a rebalance recommendation', about('EC2 Instance Rebalance Recommendation'), []],
   ["another service's maintenance", health({ service: 'RDS' }), []],
   ['a health issue', health({ eventTypeCategory: 'issue' }), []],
   ['an event from another source', { ...interruption('i-1'), source: 'my.app' }, []],
@@ -84,4 +85,26 @@ test('a poll ends when its term does', async () => {
 
 test('a missing queue is named', async () => {
   await expect(receive({ queue: 'typo' })).rejects.toThrow('could not find the interruption queue "typo"');
+});
+
+test('a rebalance recommendation is only advice', async () => {
+  aws.send('notices', about('EC2 Instance Rebalance Recommendation'));
+  const heeded = [];
+  await receiverOf('notices')(async (notice) => void heeded.push(notice), new AbortController().signal);
+  expect(heeded).toMatchObject([{ machineId: 'i-1', reclaimsCapacity: true, isAdvisory: true }]);
+});
+
+// Karpenter too polls again at once: karpenter-provider-aws, pkg/controllers/interruption/controller.go.
+test('a poll that had messages asks for the next at once, and the URL is looked up only for the first', async () => {
+  for (let count = 0; count < 25; count++) aws.send('notices', stateChange('running'));
+  const receiver = receiverOf('notices');
+  const poll = () => receiver(async () => {}, new AbortController().signal);
+  expect([await poll(), await poll(), await poll()]).toEqual(['more', 'more', 'more']);
+  expect(aws.queues.get('notices')).toEqual([]);
+
+  const idle = poll();
+  await until('the poll', () => aws.callsTo('ReceiveMessage').length === 4);
+  await clock.advance(20 * SECOND);
+  expect(await idle).toBeUndefined();
+  expect(aws.callsTo('GetQueueUrl')).toHaveLength(1);
 });
