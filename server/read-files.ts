@@ -28,6 +28,14 @@ export interface Files {
   readonly withLaunches: (report: PlanReport) => Promise<PlanReport>;
 }
 
+/** The kinds of node class that have no cloud to ask. The AWS SDK is loaded only for an input that needs it. */
+async function offlineKinds({ nodeClasses }: Manifests): Promise<string[]> {
+  const isEc2Offline =
+    nodeClasses.some(({ kind }) => kind === 'EC2NodeClass') &&
+    !(await import('../lib/providers/ec2/clients.ts')).awsSettings(process.env);
+  return ['SimulatedNodeClass', ...(isEc2Offline ? ['EC2NodeClass'] : [])];
+}
+
 /** Reads the files, and has the real providers resolve their node classes. Throws an InputError. */
 export async function readPools(
   paths: readonly string[],
@@ -49,7 +57,11 @@ export async function readPools(
     logger: createLogger('silent'),
   };
   const providers = createProviders(fileEnvironment(manifests.others, settings, warn));
-  return { manifests, providers, pools: await resolvePools(manifests, providers, warn) };
+  return {
+    manifests,
+    providers,
+    pools: await resolvePools(manifests, providers, await offlineKinds(manifests), warn),
+  };
 }
 
 /** The files as a fleet. Throws an InputError. */

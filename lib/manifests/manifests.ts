@@ -13,7 +13,8 @@ import { balloon, type InputBalloon } from './balloons.ts';
 import { conform, tidied } from './conform.ts';
 import * as core from './core-schemas.ts';
 import { fieldAt, type Source } from './document.ts';
-import { fromKarpenterPool, KARPENTER_GROUP } from './karpenter.ts';
+import { translatedForPlan } from './karpenter/for-plan.ts';
+import { isTranslatable } from './karpenter/translate.ts';
 import { rawObjects, type Origin, type RawObject } from './objects.ts';
 import { InputError, type Warn } from './problems.ts';
 import { fromCronJob, fromJob, fromReplicated, type Workload } from './workloads.ts';
@@ -59,6 +60,12 @@ interface Reader {
 
 const MOST_PROBLEMS = 20;
 
+/** The kinds that a pool or a CapacityBuffer may name. */
+const REFERABLE = /NodeClass$|^(PodTemplate|Deployment|ReplicaSet|StatefulSet)$/;
+
+/** Its kinds are translated before they are read, and it is listed only so that a slip in one is noticed. */
+const KARPENTER_GROUP = 'karpenter.sh';
+
 function reader<T extends Named>(
   type: Pick<Reader, 'kind' | 'groups' | 'namespaced'>,
   schema: z.ZodType<T>,
@@ -83,9 +90,7 @@ function reader<T extends Named>(
 function ownFields(raw: RawObject, warn: Warn): unknown {
   if (raw.group === GROUP && raw.value.apiVersion !== API_VERSION)
     warn(() => raw.origin.remark(['apiVersion'], `is not one that a cluster serves: write ${API_VERSION}`));
-  const isKarpenterPool = raw.group === KARPENTER_GROUP && raw.kind === NodePools.kind;
-  const written = isKarpenterPool ? fromKarpenterPool(raw, warn) : raw.value;
-  const { apiVersion: _apiVersion, kind: _kind, status: _status, ...fields } = written;
+  const { apiVersion: _apiVersion, kind: _kind, status: _status, ...fields } = raw.value;
   const stray = Object.keys(fields).find((key) => key !== 'metadata' && key !== 'spec');
   if (stray === undefined) return fields;
   const hint = didYouMean(stray, ['apiVersion', 'metadata', 'spec']) || ' Does it belong under spec?';
@@ -205,14 +210,21 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
   }
 
   let objects = 0;
+  // Karpenter's objects refer to others, so they are translated once all are known. A dump's bulk is not kept for it.
+  const referable: RawObject[] = [];
   for (const source of sources) {
     attempt(() => {
       for (const raw of rawObjects(source, warn)) {
         objects++;
-        attempt(() => add(raw));
+        const isTheirs = isTranslatable(raw);
+        if (isTheirs || REFERABLE.test(raw.kind)) referable.push(raw);
+        if (!isTheirs) attempt(() => add(raw));
       }
     });
   }
+  attempt(() => {
+    for (const raw of translatedForPlan(referable, warn)) attempt(() => add(raw));
+  });
   if (problems.length > 0) throw new InputError(problems.slice(0, MOST_PROBLEMS));
   if (objects === 0) throw new InputError('the input holds no Kubernetes object');
   return all;

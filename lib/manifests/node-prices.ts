@@ -11,7 +11,6 @@ import { compareText } from '../model/digest.ts';
 import { groupBy } from '../model/grouped.ts';
 import { canonicalLabels, CAPACITY_TYPES, Label, type Labels } from '../model/labels.ts';
 import type { NodeRecord } from '../model/node-record.ts';
-import { BUILTIN_CLASS } from './karpenter.ts';
 import type { ResolvedPool } from './pools.ts';
 import type { Warn } from './problems.ts';
 
@@ -125,9 +124,7 @@ export function nodePricer({ pools, overlays }: Fleet, warn: Warn): (node: NodeR
 export function inZonesOf(nodes: readonly Labels[], resolved: ResolvedPool): ResolvedPool {
   const regions = new Map(nodes.map((labels) => [labels[Label.zone], labels[Label.region]]));
   const zones = [...regions.keys()].filter((zone) => zone !== undefined);
-  const { kind, spec } = resolved.written;
-  const isBuiltIn = kind === BUILTIN_CLASS.kind && !('catalog' in spec && spec.catalog);
-  if (!isBuiltIn || zones.length === 0) return resolved;
+  if (!resolved.isBuiltin || zones.length === 0) return resolved;
   const { instanceTypes } = resolved.nodeClass;
   const known = new Set(instanceTypes.flatMap(({ offerings }) => offerings.map(({ zone }) => zone)));
   const region = regions.get(zones[0]);
@@ -137,7 +134,9 @@ export function inZonesOf(nodes: readonly Labels[], resolved: ResolvedPool): Res
     offerings: zones.flatMap((zone) =>
       known.has(zone)
         ? type.offerings.filter((each) => each.zone === zone)
-        : type.offerings.slice(0, 1).map((each) => ({ ...each, zone })),
+        : type.offerings
+            .filter((each) => each.zone === type.offerings[0]?.zone)
+            .map((each) => ({ ...each, zone, labels: undefined })),
     ),
   }));
   return { ...resolved, nodeClass: { ...resolved.nodeClass, instanceTypes: moved } };

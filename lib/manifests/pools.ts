@@ -3,11 +3,13 @@ import { NodePools, type NodePool } from '../api/node-pool.ts';
 import { SimulatedNodeClasses } from '../api/simulated-node-class.ts';
 import { BUILTIN_CATALOG } from '../capacity/builtin-catalog.ts';
 import { catalogTypes, type InstanceType, type ResolvedClass } from '../capacity/instance-type.ts';
+import { Label } from '../model/labels.ts';
 import { didYouMean, someOf } from '../model/messages.ts';
 import type { Misconfigured, Providers } from '../providers/provider.ts';
 import { resolveSimulated } from '../providers/simulated/resolve.ts';
 import { describeError } from '../runtime/logger.ts';
-import { BUILTIN_CLASS } from './karpenter.ts';
+import { withBuiltinSpot } from './builtin-spot.ts';
+import { BUILTIN_CLASS } from './karpenter/for-plan.ts';
 import type { Located, Manifests } from './manifests.ts';
 import { InputError, type Warn } from './problems.ts';
 
@@ -15,6 +17,8 @@ export interface ResolvedPool {
   readonly pool: NodePool;
   readonly written: Located<NodeClass>;
   readonly nodeClass: ResolvedClass;
+  /** Its types, zones and prices are those of the built-in catalog. */
+  readonly isBuiltin: boolean;
 }
 
 type Named = Located<{ readonly metadata: { readonly name: string } }>;
@@ -44,12 +48,24 @@ function builtinClass(): Located<NodeClass> {
   };
 }
 
+/** Whether some pod selects or spreads by the capacity type, under Updraft's key or Karpenter's. */
+function caresForCapacityType({ pods, workloads }: Manifests): boolean {
+  return [...pods, ...workloads.map(({ template }) => template)].some(({ spec }) =>
+    JSON.stringify([spec.nodeSelector, spec.affinity, spec.topologySpreadConstraints]).includes(
+      '/capacity-type"',
+    ),
+  );
+}
+
 /** Each pool of the input with its node class, or one pool over the built-in catalog. */
-function withClasses(manifests: Manifests, warn: Warn): Omit<ResolvedPool, 'nodeClass'>[] {
+function withClasses(manifests: Manifests, warn: Warn): Pick<ResolvedPool, 'pool' | 'written'>[] {
   const builtin = builtinClass();
   if (manifests.pools.length === 0) {
     warn(`the input has no NodePool, so the plan uses one named default over ${BUILTIN_CATALOG}`);
-    const spec = { template: { spec: { nodeClassRef: BUILTIN_CLASS } } };
+    const requirements = caresForCapacityType(manifests)
+      ? [{ key: Label.capacityType, operator: 'Exists' }]
+      : [];
+    const spec = { template: { spec: { nodeClassRef: BUILTIN_CLASS, requirements } } };
     return [{ pool: NodePools.schema.parse({ metadata: { name: 'default' }, spec }), written: builtin }];
   }
   return manifests.pools.map((pool) => {
@@ -89,10 +105,14 @@ export async function asking<T extends { readonly kind: string }>(
   return answer;
 }
 
-/** Each pool with what its node class can launch. Only the classes that a pool names are resolved. */
+/**
+ * Each pool with what its node class can launch. Only the classes that a pool names are resolved. A class of one of
+ * the `offlineKinds` that names no catalog has the built-in one.
+ */
 export async function resolvePools(
   manifests: Manifests,
   providers: Providers,
+  offlineKinds: readonly string[],
   warn: Warn,
 ): Promise<ResolvedPool[]> {
   const resolved = new Map<NodeClass, ResolvedClass>();
@@ -104,20 +124,22 @@ export async function resolvePools(
   for (const { pool, written } of withClasses(manifests, warn)) {
     const nodeClass = resolved.get(written) ?? (await resolve(written));
     resolved.set(written, nodeClass);
-    pools.push({ pool, written, nodeClass });
+    const isBuiltin = offlineKinds.includes(written.kind) && !written.spec.catalog;
+    pools.push({ pool, written, nodeClass, isBuiltin });
   }
-  return pools;
+  return withBuiltinSpot(pools, warn);
 }
 
 /** The same with no provider and no waiting, for an input whose classes are all simulated. */
 export function resolveSimulatedPools(manifests: Manifests, warn: Warn): ResolvedPool[] {
-  return withClasses(manifests, warn).map(({ pool, written }) => {
+  const pools = withClasses(manifests, warn).map(({ pool, written }) => {
     if (written.kind !== SimulatedNodeClasses.kind) throw new Error(`a ${written.kind} needs its provider`);
     const resolution = resolveSimulated(
       SimulatedNodeClasses.schema.parse(written),
       catalogOf(written, manifests),
     );
     if (resolution.kind !== 'resolved') throw refusal(written, resolution);
-    return { pool, written, nodeClass: resolution };
+    return { pool, written, nodeClass: resolution, isBuiltin: !written.spec.catalog };
   });
+  return withBuiltinSpot(pools, warn);
 }

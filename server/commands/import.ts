@@ -6,7 +6,7 @@ import { print, printErrors } from '../terminal.ts';
 
 const Exit = { ready: 0, badInput: 2, needsWork: 3 } as const;
 
-async function run(files: readonly string[]): Promise<number> {
+async function run(files: readonly string[], nodeRole: string | undefined): Promise<number> {
   const [{ readSources }, { rawObjects }, { describeRemarks, importAll, importedYaml }] = await Promise.all([
     import('../../lib/manifests/sources.ts'),
     import('../../lib/manifests/objects.ts'),
@@ -15,7 +15,10 @@ async function run(files: readonly string[]): Promise<number> {
   try {
     const sources = await readSources(files, process.stdin);
     const { warn, collected } = collectWarnings();
-    const imported = importAll(sources.flatMap((source) => rawObjects(source, warn)));
+    const imported = importAll(
+      sources.flatMap((source) => rawObjects(source, warn)),
+      nodeRole,
+    );
     print(importedYaml(imported));
     for (const line of [...collected(), ...imported.flatMap(describeRemarks)])
       process.stderr.write(`${printable(line)}\n`);
@@ -31,14 +34,17 @@ async function run(files: readonly string[]): Promise<number> {
 
 export function importCommand(): Command {
   return new Command('import')
-    .description("Turn Karpenter's NodePools, node classes, overlays and CapacityBuffers into Updraft's.")
+    .description(
+      "Turn Karpenter's or EKS Auto Mode's NodePools, node classes, overlays and CapacityBuffers into Updraft's.",
+    )
     .addOption(filesFlag().makeOptionMandatory())
+    .option('--node-role <name>', "the nodes' IAM role, for Auto Mode's classes and any that names none")
     .addHelpText(
       'after',
       '\nPrints YAML, and lists every dropped field on standard error. Exits 0 when all of it can be applied,\n3 when some object needs your hand first, and 2 on bad input.',
     )
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : Exit.badInput))
-    .action(async ({ filename }: { filename: string[] }) => {
-      process.exitCode = await run(filename);
+    .action(async ({ filename, nodeRole }: { filename: string[]; nodeRole?: string }) => {
+      process.exitCode = await run(filename, nodeRole);
     });
 }

@@ -1,59 +1,43 @@
 import { stringify } from 'yaml';
+import { formatPath } from '../../api/fields.ts';
 import { fieldAt } from '../../manifests/document.ts';
-import { InputError } from '../../manifests/problems.ts';
+import { nameOf, type Imported } from '../../manifests/karpenter/draft.ts';
+import { translate } from '../../manifests/karpenter/translate.ts';
 import type { RawObject } from '../../manifests/objects.ts';
-import { importBuffer } from './buffers.ts';
-import { Draft, type Imported } from './draft.ts';
-import { importAksClass, importEc2Class, importKwokClass } from './node-classes.ts';
-import { importOverlay, importPool } from './pools.ts';
+import { InputError } from '../../manifests/problems.ts';
 
-type Importer = (draft: Draft, raw: RawObject, all: readonly RawObject[]) => Imported;
-
-const IMPORTERS = new Map<string, Importer>([
-  ['karpenter.sh/NodePool', importPool],
-  ['karpenter.sh/NodeOverlay', importOverlay],
-  ['karpenter.k8s.aws/EC2NodeClass', importEc2Class],
-  ['karpenter.azure.com/AKSNodeClass', importAksClass],
-  ['karpenter.kwok.sh/KWOKNodeClass', importKwokClass],
-  ['autoscaling.x-k8s.io/CapacityBuffer', importBuffer],
-]);
-
-function untranslatable(draft: Draft, { kind }: RawObject): Imported {
-  if (kind === 'NodeClaim') draft.remark('dropped', [], "Karpenter's machines stay Karpenter's");
-  else
-    draft.remark(
-      'needs',
-      [],
-      'Updraft has nothing that this kind translates to: write its counterpart by hand',
+/** Karpenter's and Auto Mode's objects among `all`, as Updraft's. Throws an InputError if there are none. */
+export function importAll(all: readonly RawObject[], nodeRole?: string): Imported[] {
+  const imported = translate(all, nodeRole);
+  if (imported.length === 0) {
+    throw new InputError(
+      "the input has none of Karpenter's NodePools, node classes, NodeOverlays or CapacityBuffers",
     );
-  return draft.giveUp();
-}
-
-/** Karpenter's objects among `all`, as Updraft's. Other kinds are only looked at, for a buffer's template. */
-export function importAll(all: readonly RawObject[]): Imported[] {
-  const imported = all.flatMap((raw) => {
-    const importer =
-      IMPORTERS.get(`${raw.group}/${raw.kind}`) ??
-      (raw.group?.startsWith('karpenter.') ? untranslatable : undefined);
-    if (!importer) return [];
-    if (!fieldAt(raw.value, 'metadata', 'name'))
-      throw new InputError(raw.origin.remark(['metadata', 'name'], 'is missing'));
-    return [importer(new Draft(raw), raw, all)];
+  }
+  // Karpenter's class and Auto Mode's become one kind, and both are often called default.
+  const firsts = new Map<string, RawObject>();
+  return imported.map((each) => {
+    const { object, source, remarks } = each;
+    const metadata = fieldAt(object, 'metadata');
+    const id = JSON.stringify([object?.kind, fieldAt(metadata, 'namespace'), fieldAt(metadata, 'name')]);
+    const first = object && firsts.get(id);
+    if (!first) firsts.set(id, source);
+    if (!first) return each;
+    const message = `is also that of the ${first.kind} at ${first.origin.position([])}, which this would replace: rename one`;
+    return { ...each, remarks: [...remarks, { kind: 'needs', path: ['metadata', 'name'], message }] };
   });
-  if (imported.length > 0) return imported;
-  throw new InputError(
-    "the input has none of Karpenter's NodePools, node classes, NodeOverlays or CapacityBuffers",
-  );
 }
 
 export function describeRemarks({ source, remarks }: Imported): string[] {
-  return remarks.map(({ kind, field, message }) => `${source}: ${kind} ${field}: ${message}`);
+  return remarks.map(
+    ({ kind, path, message }) => `${source.kind} ${nameOf(source)}: ${kind} ${formatPath(path)}: ${message}`,
+  );
 }
 
-/** kubectl reads YAML 1.1, in which an unquoted `no` or `on` is a boolean. */
+/** kubectl reads YAML 1.1, in which an unquoted `no` or `on` is a boolean. Users' scripts are never folded. */
 export function importedYaml(imported: readonly Imported[]): string {
   const documents = imported.flatMap(({ object }) =>
-    object ? [stringify(object, { version: '1.1', aliasDuplicateObjects: false })] : [],
+    object ? [stringify(object, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 })] : [],
   );
   return documents.join('---\n');
 }

@@ -21,7 +21,7 @@ spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
-        - {key: karpenter.k8s.aws/instance-hypervisor, operator: In, values: [nitro]}
+        - {key: karpenter.k8s.aws/placement-group-partition, operator: In, values: ['1']}
         - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: [5], minValues: 2}
   limits: {cpu: 1000}
   disruption:
@@ -89,7 +89,7 @@ describe('a NodePool', () => {
       { nodes: '0', schedule: '@daily', duration: '10m', reasons: ['Drifted'] },
     ]);
     expect(remarks).toMatch(
-      /needs spec\.template\.spec\.requirements\[1\]: .*instance-hypervisor.*allows more types/,
+      /needs spec\.template\.spec\.requirements\[1\]: .*placement-group-partition.*allows more types/,
     );
   });
 });
@@ -103,16 +103,21 @@ test('what kubectl prints of objects under GitOps is valid, and no tool would pr
     { name: 'pages' },
   ]);
   expect(pool.spec.template.spec).toMatchObject({
-    requirements: [{ key: 'kubernetes.io/arch' }, { key: 'updraft.dev/capacity-type' }],
+    requirements: [
+      { key: 'kubernetes.io/arch' },
+      { key: 'updraft.dev/capacity-type' },
+      { key: 'topology.k8s.aws/zone-id' },
+    ],
     startupTaints: [{ key: 'node.cilium.io/agent-not-ready' }],
   });
   expect(pool.spec.disruption.budgets[1].nodes).toBe('10%');
   expect(nodeClass.spec.blockDeviceMappings[0].ebs.encrypted).toBe(true);
   expect(overlay.spec.capacity).toEqual({ 'hugepages-2Mi': '1Gi' });
   expect(remarks.split('\n').map((line) => line.split(': ')[1])).toEqual([
-    'needs spec.template.spec.requirements[2]',
+    'note spec.template.spec.requirements',
+    'note spec.template.spec.requirements',
     'dropped spec.template.spec.startupTaints[0]',
-    'needs spec.instanceStorePolicy',
+    'note spec.kubelet.maxPods',
     'note spec.capacity',
   ]);
 });
@@ -137,20 +142,21 @@ test('an EC2NodeClass keeps the metadata options that Karpenter implied', () => 
   const {
     objects: [nodeClass],
     remarks,
-  } = imported(ec2Class('instanceProfile: nodes'));
+  } = imported(ec2Class('instanceProfile: nodes\n  metadataOptions: {httpPutResponseHopLimit: 2}'));
   expect(parsed(nodeClass).spec).toMatchObject({
     bootstrap: 'AL2023',
-    metadataOptions: { httpTokens: 'required' },
+    metadataOptions: { httpTokens: 'required', httpPutResponseHopLimit: 2 },
+    detailedMonitoring: true,
+    capacityReservationPreference: 'none',
   });
-  expect(remarks).toContain('dropped spec.detailedMonitoring');
-  expect(remarks).not.toContain('needs');
+  expect(remarks).toBe('');
 });
 
 test('a field that Updraft has never heard of is left out, and named', () => {
   const { objects, remarks } = imported(ec2Class('instanceProfile: nodes\n  warpDrive: true'));
   expect(objects[0].spec).toMatchObject({ instanceProfile: 'nodes' });
   expect(objects[0].spec).not.toHaveProperty('warpDrive');
-  expect(remarks).toMatch(/needs spec\.warpDrive: is left out: Updraft has no such field/);
+  expect(remarks).toMatch(/needs spec\.warpDrive: is left out, as it is not a known field/);
 });
 
 test('an AKSNodeClass says which fields only its user can give', () => {
@@ -197,9 +203,9 @@ describe('a CapacityBuffer', () => {
     expect(selecting('karpenter.sh/capacity-type').objects[0].spec.template.spec.nodeSelector).toEqual({
       'updraft.dev/capacity-type': 'spot',
     });
-    expect(selecting('karpenter.k8s.aws/instance-hypervisor')).toMatchObject({
+    expect(selecting('karpenter.k8s.aws/ec2nodeclass')).toMatchObject({
       objects: [],
-      remarks: expect.stringContaining('selects by karpenter.k8s.aws/instance-hypervisor'),
+      remarks: expect.stringContaining('selects by karpenter.k8s.aws/ec2nodeclass'),
     });
   });
 
@@ -211,9 +217,9 @@ describe('a CapacityBuffer', () => {
 });
 
 test.each([
-  ['can be applied', [ec2Class('instanceProfile: nodes')], 0, /dropped spec\.detailedMonitoring/],
+  ['can be applied', [ec2Class('instanceProfile: nodes')], 0, /^$/],
   ['would widen a pool', [POOL], 3, /needs spec\.template\.spec\.requirements/],
-  ['needs a hand', [ec2Class('role: KarpenterNodeRole')], 3, /needs spec\.instanceProfile/],
+  ['needs a hand', [ec2Class('')], 3, /needs spec\.role: .*--node-role/],
   ["is not Karpenter's", [WEB], 2, /has none of Karpenter's/],
 ])('the command tells input that %s by its exit code', (_, documents, code, said) => {
   const { status, stderr } = spawnSync(process.execPath, [UPDRAFT, 'import', '-f', '-'], {

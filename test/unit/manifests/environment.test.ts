@@ -51,7 +51,7 @@ test('facts come from flags, or are visibly made up', async () => {
 
 test("a provider's failure is reported at its node class", async () => {
   const providers = async () => ({ resolve: () => Promise.reject(new Error('no credentials')) });
-  await expect(resolvePools(manifestsOf(yaml(LAB)), providers, () => {})).rejects.toThrow(
+  await expect(resolvePools(manifestsOf(yaml(LAB)), providers, [], () => {})).rejects.toThrow(
     /a.yaml:\d+: SimulatedNodeClass lab: its provider failed: no credentials/,
   );
 });

@@ -1,34 +1,37 @@
-import { fieldAt, isMapping, listOf, type FieldPath } from '../../manifests/document.ts';
+import { fieldAt, isMapping, listOf, type FieldPath } from '../document.ts';
 import { canonicalKey, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
-import { DEPRECATED_LABELS } from '../../model/late-labels.ts';
+import { copiedFrom } from '../../model/late-labels.ts';
 import type { Draft } from './draft.ts';
 
-const TWINS = new Map([
-  ...DEPRECATED_LABELS,
+const TWINS = new Map<string, string>([
   ['karpenter.azure.com/sku-name', Label.instanceType],
   ['karpenter.azure.com/sku-cpu', Label.cpu],
   ['karpenter.azure.com/sku-memory', Label.memory],
   ['karpenter.azure.com/sku-gpu-count', Label.gpuCount],
 ]);
 
-/** Kept as it is, a zone id would pass for a label of the user's own, and restrict nothing. */
-const TWINLESS = /^karpenter\.[a-z0-9.]+\/|^topology\.k8s\.aws\/zone-id$/;
+export const AUTO_MODE_GROUP = 'eks.amazonaws.com';
 
-/** Undefined for a label of Karpenter's that no node of Updraft's carries. */
+/** Kept as it is, such a key would pass for a label of the user's own, and restrict nothing. */
+const PROVIDERS_KEY = /^(karpenter\.[a-z0-9.]+|eks\.amazonaws\.com)\//;
+
+/** Undefined for a label of Karpenter's or Auto Mode's that no node of Updraft's carries. */
 export function twinOf(key: string): string | undefined {
-  const twin = TWINS.get(key) ?? canonicalKey(key);
+  const twin = TWINS.get(key) ?? copiedFrom(key) ?? canonicalKey(key);
   if (WELL_KNOWN_LABELS.includes(twin)) return twin;
-  return TWINLESS.test(key) ? undefined : key;
+  return PROVIDERS_KEY.test(key) ? undefined : key;
 }
 
-/** Rewrites a list of requirements to our keys, and returns the paths of those that have no twin, last first. */
+/**
+ * Rewrites a list of requirements to our keys, and returns the paths of those that have no twin, last first.
+ * Auto Mode's keys stay as they are, because nodes carry them only where their pool uses them.
+ */
 export function translateRequirements(draft: Draft, path: FieldPath): { path: FieldPath; key: string }[] {
-  const list = draft.get(...path);
-  const twinless = listOf(list).flatMap((each, index) => {
+  const twinless = listOf(draft.get(...path)).flatMap((each, index) => {
     if (!isMapping(each) || typeof each.key !== 'string') return [];
     const twin = twinOf(each.key);
     if (twin === undefined) return [{ path: [...path, index], key: each.key }];
-    each.key = twin;
+    if (!each.key.startsWith(`${AUTO_MODE_GROUP}/`)) each.key = twin;
     return [];
   });
   return twinless.reverse();

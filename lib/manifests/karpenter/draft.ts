@@ -1,25 +1,26 @@
-import { formatPath } from '../../api/fields.ts';
 import type { Kind } from '../../api/kind.ts';
-import { conform, type FieldProblem, tidied } from '../../manifests/conform.ts';
-import { fieldAt, isMapping, Spelled, type FieldPath } from '../../manifests/document.ts';
-import type { RawObject } from '../../manifests/objects.ts';
+import { didYouMean } from '../../model/messages.ts';
+import { conform, type Conformed, tidied } from '../conform.ts';
+import { fieldAt, isMapping, Spelled, type FieldPath } from '../document.ts';
+import type { RawObject } from '../objects.ts';
 
 export interface Remark {
   /** `needs` means that the object should not be applied until someone supplies or mends the field. */
   readonly kind: 'dropped' | 'note' | 'needs';
-  readonly field: string;
+  readonly path: FieldPath;
   readonly message: string;
+  /** The field could not be read at all, where other remarks are on a field that was understood. */
+  readonly isFault?: true;
 }
 
 export interface Imported {
-  /** `Kind name`, as in the input. */
-  readonly source: string;
+  readonly source: RawObject;
   /** Absent when no safe translation exists. */
-  readonly object: object | undefined;
+  readonly object: Mapping | undefined;
   readonly remarks: readonly Remark[];
 }
 
-type Mapping = Record<string, unknown>;
+export type Mapping = Record<string, unknown>;
 
 /** A copy with YAML's spellings resolved. `1.10` stays text, since a number would lose its zero. */
 export function plain(value: unknown): unknown {
@@ -46,6 +47,7 @@ function at(root: unknown, path: FieldPath): unknown {
  */
 const BOOKKEEPING = [
   /(^|\.)karpenter\./,
+  /^eks\.amazonaws\.com\//,
   /^kubectl\.kubernetes\.io\//,
   /^meta\.helm\.sh\/|^helm\.sh\/chart$/,
   /^app\.kubernetes\.io\/(managed-by|instance)$/,
@@ -54,9 +56,14 @@ const BOOKKEEPING = [
   /^applyset\.kubernetes\.io\//,
 ];
 
+const TOP_FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'];
+
+export const nameOf = ({ value }: RawObject): string => String(plain(fieldAt(value, 'metadata', 'name')));
+
 /** One of Karpenter's objects on its way to being one of ours, with every loss written down. */
 export class Draft {
   readonly spec: Mapping;
+  name: string;
   readonly #raw: RawObject;
   readonly #remarks: Remark[] = [];
 
@@ -64,14 +71,25 @@ export class Draft {
     const spec = plain(raw.value.spec);
     this.#raw = raw;
     this.spec = isMapping(spec) ? spec : {};
-  }
-
-  get name(): string {
-    return String(plain(fieldAt(this.#raw.value, 'metadata', 'name')));
+    this.name = nameOf(raw);
+    if (spec !== undefined && spec !== null && !isMapping(spec)) this.fault([], 'must be a map of fields');
+    for (const key of Object.keys(raw.value).filter((each) => !TOP_FIELDS.includes(each))) {
+      const hint = didYouMean(key, TOP_FIELDS) || ' Does it belong under spec?';
+      this.#remarks.push({
+        kind: 'needs',
+        path: [key],
+        message: `is not a known field.${hint}`,
+        isFault: true,
+      });
+    }
   }
 
   remark(kind: Remark['kind'], path: FieldPath, message: string): void {
-    this.#remarks.push({ kind, field: formatPath(['spec', ...path]), message });
+    this.#remarks.push({ kind, path: ['spec', ...path], message });
+  }
+
+  fault(path: FieldPath, message: string): void {
+    this.#remarks.push({ kind: 'needs', path: ['spec', ...path], message, isFault: true });
   }
 
   get(...path: FieldPath): unknown {
@@ -97,21 +115,26 @@ export class Draft {
   }
 
   giveUp(): Imported {
-    return { source: `${this.#raw.kind} ${this.name}`, object: undefined, remarks: this.#remarks };
+    return { source: this.#raw, object: undefined, remarks: this.#remarks };
   }
 
-  /** Drops the fields that our kind lacks, and reports what else keeps it from being valid. */
-  finish(kind: Kind): Imported {
+  /**
+   * Drops the fields that our kind lacks, and reports what else keeps it from being valid. `check` gets a valid
+   * object, for the rules that the webhook adds to the schema.
+   */
+  finish<T>(kind: Kind<T>, check?: (valid: T) => void): Imported {
     const metadata = { name: this.name, ...this.#keptMetadata(kind) };
-    const faults = (): readonly FieldProblem[] => {
-      const result = conform(kind.schema, { metadata, spec: this.spec });
-      return result.kind === 'valid' ? [] : result.faults;
-    };
-    for (const { path, isUnknown } of faults()) {
-      if (isUnknown) this.lose(path.slice(1), 'Updraft has no such field');
+    const read = (): Conformed<T> => conform(kind.schema, { metadata, spec: this.spec });
+    const first = read();
+    for (const { path, message, isUnknown } of first.kind === 'invalid' ? first.faults : []) {
+      if (!isUnknown) continue;
+      this.take(...path.slice(1));
+      this.fault(path.slice(1), `is left out, as it ${message}`);
     }
-    for (const { path, message } of faults())
-      this.#remarks.push({ kind: 'needs', field: formatPath(path), message });
+    const result = read();
+    if (result.kind === 'valid') check?.(result.value);
+    for (const { path, message } of result.kind === 'invalid' ? result.faults : [])
+      this.#remarks.push({ kind: 'needs', path, message, isFault: true });
     const object = {
       apiVersion: kind.apiVersion,
       kind: kind.kind,
@@ -121,7 +144,7 @@ export class Draft {
     return { ...this.giveUp(), object };
   }
 
-  #keptMetadata({ namespaced }: Kind): Mapping {
+  #keptMetadata({ namespaced }: Pick<Kind, 'namespaced'>): Mapping {
     const read = (field: string): unknown => plain(fieldAt(this.#raw.value, 'metadata', field));
     const kept: Mapping = namespaced ? { namespace: read('namespace') ?? 'default' } : {};
     for (const field of ['labels', 'annotations']) {

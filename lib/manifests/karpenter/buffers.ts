@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { Balloons, roomTemplate, USED_POD_FIELDS } from '../../api/balloon.ts';
 import { quantity } from '../../api/fields.ts';
-import { balloon } from '../../manifests/balloons.ts';
-import { conform } from '../../manifests/conform.ts';
-import { fieldAt, isMapping } from '../../manifests/document.ts';
-import type { RawObject } from '../../manifests/objects.ts';
+import { balloon } from '../balloons.ts';
+import { conform } from '../conform.ts';
+import { fieldAt, isMapping } from '../document.ts';
+import type { RawObject } from '../objects.ts';
 import { podRequests } from '../../model/pod-requests.ts';
 import { parseResources, pickResources, timesFitting } from '../../model/resources.ts';
 import { plain, type Draft, type Imported } from './draft.ts';

@@ -1,0 +1,71 @@
+// Karpenter's and Auto Mode's objects as Updraft's. `import` prints the result, and `plan` reads it.
+import { fieldAt } from '../document.ts';
+import type { RawObject } from '../objects.ts';
+import { InputError } from '../problems.ts';
+import { importAutoModeClass } from './auto-mode.ts';
+import { importBuffer } from './buffers.ts';
+import { Draft, type Imported } from './draft.ts';
+import { importAksClass, importEc2Class, importKwokClass } from './node-classes.ts';
+import { classOf, dedicatedName, importOverlay, importPool, isDedicated } from './pools.ts';
+
+interface Input {
+  readonly raw: RawObject;
+  readonly all: readonly RawObject[];
+  readonly nodeRole: string | undefined;
+}
+
+type Importer = (draft: Draft, input: Input) => Imported;
+
+const IMPORTERS = new Map<string, Importer>([
+  ['karpenter.sh/NodePool', (draft, { all }) => importPool(draft, all)],
+  ['karpenter.sh/NodeOverlay', importOverlay],
+  ['karpenter.k8s.aws/EC2NodeClass', (draft, { nodeRole }) => importEc2Class(draft, nodeRole)],
+  ['eks.amazonaws.com/NodeClass', (draft, { nodeRole }) => importAutoModeClass(draft, nodeRole)],
+  ['karpenter.azure.com/AKSNodeClass', importAksClass],
+  ['karpenter.kwok.sh/KWOKNodeClass', importKwokClass],
+  ['autoscaling.x-k8s.io/CapacityBuffer', (draft, { raw, all }) => importBuffer(draft, raw, all)],
+]);
+
+const importerOf = ({ group, kind }: RawObject): Importer | undefined => IMPORTERS.get(`${group}/${kind}`);
+
+export const isTranslatable = (raw: RawObject): boolean => importerOf(raw) !== undefined;
+
+function untranslatable(draft: Draft, { raw }: Input): Imported {
+  if (raw.kind === 'NodeClaim') draft.remark('dropped', [], "Karpenter's machines stay Karpenter's");
+  else
+    draft.remark(
+      'needs',
+      [],
+      'Updraft has nothing that this kind translates to: write its counterpart by hand',
+    );
+  return draft.giveUp();
+}
+
+/** A kind of theirs under a mistyped group, or a mistyped kind in their group, must not be passed over. */
+function isTheirs({ group, kind }: RawObject): boolean {
+  if (group?.startsWith('karpenter.')) return true;
+  return group === 'eks.amazonaws.com' && /^node(pool|class)/i.test(kind);
+}
+
+/**
+ * Translates the objects of theirs among `all`. Other kinds are only looked at, for a buffer's template.
+ * `nodeRole` is for Auto Mode's classes, and for any that names no role. Throws an InputError.
+ */
+export function translate(all: readonly RawObject[], nodeRole?: string): Imported[] {
+  const pools = all
+    .filter((raw) => raw.kind === 'NodePool' && isTranslatable(raw))
+    .map((raw) => new Draft(raw));
+  const dedicated = new Set(pools.filter(isDedicated).map((pool) => classOf(pool, all)));
+  return all.flatMap((raw) => {
+    const importer = importerOf(raw) ?? (isTheirs(raw) ? untranslatable : undefined);
+    if (!importer) return [];
+    if (!fieldAt(raw.value, 'metadata', 'name'))
+      throw new InputError(raw.origin.remark(['metadata', 'name'], 'is missing'));
+    const imported = importer(new Draft(raw), { raw, all, nodeRole });
+    if (!dedicated.has(raw)) return [imported];
+    const copy = new Draft(raw);
+    copy.name = dedicatedName(copy.name);
+    copy.spec.tenancy = 'dedicated';
+    return [imported, { ...importer(copy, { raw, all, nodeRole }), remarks: [] }];
+  });
+}
