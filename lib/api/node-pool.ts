@@ -94,7 +94,7 @@ const breaker = backoff.extend({
   scope: z
     .string()
     .describe(
-      '`boot` or `health`, which stop the whole pool, or a device, which stops the types that have it.',
+      '`boot`, `class` or `health`, which stop the whole pool, or a device, which stops the types that have it.',
     ),
   failures: z.int().describe('Launches that have failed since the last that succeeded.'),
   message: z.string().describe('What went wrong with it.'),

@@ -10,7 +10,7 @@ export interface Offering {
   readonly capacityType: CapacityType;
   /** Dollars an hour, before overlays. */
   readonly price: number;
-  /** The provider knows no price, and `price` is 0. Such an offering is a last resort, never free. */
+  /** The provider knows no price, and `price` is 0 or the most that it can be. Such an offering is a last resort, never free. */
   readonly priceUnknown?: true;
   /** How many more machines can be launched from it, as in a capacity reservation. Absent means no limit. */
   readonly available?: number;
@@ -77,7 +77,9 @@ const MEBIBYTE = 2 ** 20;
 export function labelsFromHardware(name: string, capacity: Resources): Labels {
   const gpus = capacity['nvidia.com/gpu'] ?? capacity['amd.com/gpu'];
   const efas = capacity['vpc.amazonaws.com/efa'];
-  const [, family, category, generation, size] = /^(([a-z]+)(\d+)[a-z\d-]*)\.([a-z\d-]+)$/.exec(name) ?? [];
+  // In `u-6tb1.metal`, the memory comes between the category and the generation.
+  const [, family, category, generation, size] =
+    /^(([a-z]+)(?:-\d+tb)?(\d+)[a-z\d-]*)\.([a-z\d-]+)$/.exec(name) ?? [];
   const labels = {
     [Label.arch]: 'amd64',
     [Label.os]: 'linux',

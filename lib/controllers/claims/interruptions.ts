@@ -9,6 +9,7 @@ import { MINUTE, SECOND } from '../../runtime/clock.ts';
 import type { Controller } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateSpec, type Writer } from '../writes.ts';
+import { countLoss } from './losses.ts';
 
 /** An offering that is being reclaimed is about to be sold out. */
 const AVOID_FOR = 3 * MINUTE;
@@ -39,7 +40,11 @@ async function interrupt(
     const refusal = `${capacityType} ${instanceType} is being reclaimed in ${zone}`;
     cluster.offerings.refuse(nodeClass, scope, AVOID_FOR, refusal);
   }
-  await removeClaim(deps, claim, { type: 'Warning', reason: 'Interrupted', message });
+  await removeClaim(deps, claim, {
+    type: 'Warning',
+    reason: 'Interrupted',
+    message: await countLoss(deps, claim, message),
+  });
   metrics.disruptions.inc({ pool: claim.pool, reason: 'Interrupted' });
 }
 

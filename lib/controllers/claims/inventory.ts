@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { findCondition } from '../../api/conditions.ts';
 import { pauses } from '../../api/disruption.ts';
 import { CLAIM_FINALIZER, NodeClaims, type NodeClaim } from '../../api/node-claim.ts';
@@ -20,7 +21,10 @@ import { MINUTE, SECOND, timestamp } from '../../runtime/clock.ts';
 import type { Controller, Requeue } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateStatus, vanishingDefinition, type Writer } from '../writes.ts';
+import { countLoss } from './losses.ts';
 import { followReservationEnd } from './reservation-end.ts';
+
+type Deps = Writer & Uses<'providers' | 'metrics' | 'term'>;
 
 const INTERVAL = 2 * MINUTE;
 const STRAY_INTERVAL = 15 * SECOND;
@@ -34,10 +38,13 @@ const SETTLE = 2 * SECOND;
  * gone because of it.
  */
 const MOST_UNLISTED = 0.2;
+const COLLECTED_AT_ONCE = 32;
 
 /** Compares each cloud's machines with the claims. Keys are node class kinds. */
-export function inventory(deps: Writer & Uses<'providers' | 'metrics'>): Controller {
+export function inventory(deps: Deps): Controller {
   const { caches, hosts, nodeClasses } = deps.cluster;
+  /** The kinds that have been in use, and whose cloud may still hold what was made for their classes. */
+  const unswept = new Set<string>();
   return {
     name: 'inventory',
     watch(enqueue) {
@@ -56,14 +63,23 @@ export function inventory(deps: Writer & Uses<'providers' | 'metrics'>): Control
         }),
       ];
     },
-    reconcile: (kind) => takeStock(deps, kind),
+    async reconcile(kind) {
+      if (deps.cluster.usesProvider(kind)) {
+        unswept.add(kind);
+        return takeStock(deps, kind);
+      }
+      if (!unswept.has(kind)) return undefined;
+      const leftovers = await (await deps.providers(kind)).sweep?.(deps.cluster.listScope(kind));
+      if (leftovers?.length) return { after: INTERVAL };
+      unswept.delete(kind);
+      return undefined;
+    },
   };
 }
 
-async function takeStock(deps: Writer & Uses<'providers' | 'metrics'>, kind: string): Promise<Requeue> {
+async function takeStock(deps: Deps, kind: string): Promise<Requeue> {
   const { cluster, providers } = deps;
   const claims = (): ClaimRecord[] => cluster.caches.claims.values();
-  if (!cluster.usesProvider(kind)) return;
   if (!cluster.pools.settled) return;
 
   // Only a machine that was launched before the list began can be missed in it.
@@ -74,18 +90,25 @@ async function takeStock(deps: Writer & Uses<'providers' | 'metrics'>, kind: str
   const machines = await provider.list(cluster.listScope(kind));
   // A launch that was cut short is settled by its own claim.
   const unsettled = new Set(claims().flatMap(({ uid, providerId }) => (providerId ? [] : [uid])));
+  const orphans: Machine[] = [];
   for (const machine of machines) {
     const host = cluster.hosts.hostOf(machine);
     const claim = cluster.hosts.claimOf(machine);
     if (claim) await followReservationEnd(deps, claim, machine);
     if (claim || unsettled.has(machine.claim.uid)) continue;
-    if (!host) await collectMachine(deps, provider, machine);
+    if (!host || machine.stopped) orphans.push(machine);
     else if (!host.node.deleting) await adopt(deps, kind, machine, host.node);
   }
+  // One machine that cannot be ended, such as a protected one, must not hold up the others or the rest of this pass.
+  await pLimit(COLLECTED_AT_ONCE).map(orphans, (machine) =>
+    collectMachine(deps, provider, machine).catch((err: unknown) =>
+      deps.logger.error({ providerId: machine.providerId, err }, 'could not collect a machine'),
+    ),
+  );
   await provider
     .sweep?.(cluster.listScope(kind))
     .catch((err: unknown) => deps.logger.warn({ kind, err }, 'could not sweep up after launches'));
-  const listed = new Set(machines.map(({ providerId }) => providerId));
+  const listed = new Set(machines.flatMap(({ providerId, stopped }) => (stopped ? [] : [providerId])));
   const unlisted = expected.filter(({ providerId = '' }) => !listed.has(providerId));
   const countReady = (among: readonly ClaimRecord[]): number =>
     among.filter((claim) => cluster.hosts.hostOf(claim)?.node.ready).length;
@@ -107,12 +130,8 @@ async function takeStock(deps: Writer & Uses<'providers' | 'metrics'>, kind: str
 const LISTING_LAG = 5 * MINUTE;
 const USUAL_BOOT_TIME = '15m';
 
-/** Ends a machine that has neither claim nor Node, once it has had as long to join as any other. */
-async function collectMachine(
-  deps: Writer & Uses<'providers' | 'metrics'>,
-  provider: Provider,
-  machine: Machine,
-): Promise<void> {
+/** Ends a machine that has no claim, and is stopped or has no Node, once it has had as long to join as any other. */
+async function collectMachine(deps: Deps, provider: Provider, machine: Machine): Promise<void> {
   const { client, clock, cluster, events, logger, metrics } = deps;
   const pool = cluster.caches.pools.get(machine.pool);
   const bootTime = parseDuration(pool?.valid?.spec.initializationTimeout ?? USUAL_BOOT_TIME);
@@ -122,21 +141,20 @@ async function collectMachine(
   const { metadata, status } = NodeClaims.schema.safeParse(live).data ?? {};
   const isSurplus = status?.providerID !== undefined && status.providerID !== machine.providerId;
   if (live && (!metadata || (metadata.uid === machine.claim.uid && !isSurplus))) return;
-  if ((await vanishingDefinition(client)) || !cluster.fresh || cluster.hosts.hostOf(machine)) return;
+  if ((await vanishingDefinition(client)) || !cluster.fresh) return;
+  const node = cluster.hosts.hostOf(machine)?.node;
+  if (machine.stopped ? node?.ready : node) return;
 
   await provider.terminate({ providerId: machine.providerId, parameters: machine.parameters });
   metrics.disruptions.inc({ pool: machine.pool, reason: 'Orphaned' });
-  const message = `${machine.providerId} has this cluster's tags, but neither a claim nor a Node`;
+  const message = `${machine.providerId} has this cluster's tags, but ${machine.stopped ? 'is stopped and has no claim' : 'neither a claim nor a Node'}`;
   logger.warn({ providerId: machine.providerId, reason: 'Orphaned', detail: message }, 'collected a machine');
   const target = poolTarget(pool?.metadata ?? { name: machine.pool });
   events.record(target, { type: 'Warning', reason: 'Orphaned', message: `Ended a machine: ${message}.` });
 }
 
 /** Removes a claim whose machine the cloud no longer lists. A Ready Node is proof that the list is wrong. */
-async function collectClaim(
-  deps: Writer & Uses<'providers' | 'metrics'>,
-  { name, uid }: ClaimRecord,
-): Promise<void> {
+async function collectClaim(deps: Deps, { name, uid }: ClaimRecord): Promise<void> {
   const { clock, cluster } = deps;
   const claim = cluster.caches.claims.get(name);
   if (claim?.uid !== uid || !cluster.fresh || cluster.hosts.hostOf(claim)?.node.ready) return;
@@ -144,7 +162,8 @@ async function collectClaim(
   if (!claim.registered && clock.now() < launchedAt + LISTING_LAG) return;
   if (pauses(cluster.caches.pools.get(claim.pool)?.metadata, 'removals')) return;
 
-  const why = { reason: 'MachineGone', message: `${claim.providerId} no longer exists` };
+  const message = await countLoss(deps, claim, `${claim.providerId} is stopped or no longer exists`);
+  const why = { reason: 'MachineGone', message };
   try {
     await updateStatus(deps, claim, [{ type: 'Launched', holds: false, ...why }]);
   } catch (error) {
@@ -203,12 +222,7 @@ function shapeOf(machine: Machine, node: NodeRecord, pool: PoolState | undefined
 }
 
 /** Writes a claim for a tagged machine that has a live Node but no claim. */
-export async function adopt(
-  deps: Writer & Uses<'providers' | 'metrics'>,
-  kind: string,
-  machine: Machine,
-  node: NodeRecord,
-): Promise<void> {
+export async function adopt(deps: Writer, kind: string, machine: Machine, node: NodeRecord): Promise<void> {
   const { client, cluster, events, logger } = deps;
   if (!(await client.get(Nodes, node))) return;
   const taken = cluster.caches.claims.get(machine.claim.name) !== undefined || machine.claim.name === '';

@@ -26,7 +26,7 @@ const offered = ({ type }, capacityType, name = 'm5.large') =>
   type(name).offerings.filter((each) => each.capacityType === capacityType);
 
 function planned({ resolved }, wanted, requirements = []) {
-  const nodePool = parsed(pool('ci', { requirements }));
+  const nodePool = parsed(pool('ci', { requirements, nodeClassRef: { kind: 'EC2NodeClass', name: 'ec2' } }));
   return plan({
     pods: wanted.map((each) => ({ id: each.metadata.name, shape: podShape(each) })),
     daemonSets: [],
