@@ -1,6 +1,5 @@
 import type { NodePool } from '../api/node-pool.ts';
 import { compareText } from '../model/digest.ts';
-import { whereFrom } from '../model/foreign-keys.ts';
 import { pushTo } from '../model/grouped.ts';
 import { canonicalKey, Label, labelValue, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
 import type { Resources } from '../model/resources.ts';
@@ -291,14 +290,13 @@ export function poolShapes(
   };
   return shapes.length > 0
     ? result
-    : { ...result, problem: whyEmpty(result, requirements[mostMet], leftOut, instanceTypes) };
+    : { ...result, problem: whyEmpty(result, requirements[mostMet], leftOut) };
 }
 
 function whyEmpty(
   { excluded }: PoolShapes,
   lastUnmet: Selector[number] | undefined,
   leftOut: Readonly<Record<string, string>>,
-  types: readonly InstanceType[],
 ): string {
   const [example] = excluded;
   if (example) return `every type it allows is excluded; for ${example.instanceType}, ${example.reason}`;
@@ -307,7 +305,5 @@ function whyEmpty(
     ([name]) => lastUnmet.key === Label.instanceType && satisfies(lastUnmet, { [Label.instanceType]: name }),
   );
   if (named) return `its node class rules out a type that it asks for; ${named[1]}`;
-  const isOffered = types.some(({ offerings }) => offerings.some(({ labels }) => labels?.[lastUnmet.key]));
-  const hint = !isOffered && whereFrom(lastUnmet.key);
-  return `no offering meets its requirements; the nearest fails ${describeRequirement(lastUnmet)}${hint ? `. ${hint}` : ''}`;
+  return `no offering meets its requirements; the nearest fails ${describeRequirement(lastUnmet)}`;
 }

@@ -1,7 +1,7 @@
 import { storedShape, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { checkFit } from '../../capacity/fit.ts';
 import { findType, presentRevision } from '../../capacity/instance-type.ts';
-import { describeOffering } from '../../capacity/node-shape.ts';
+import { describeOffering, type PromisedNode } from '../../capacity/node-shape.ts';
 import { changedParts } from '../../capacity/revision.ts';
 import type { Why } from '../../decisions/command.ts';
 import { trippedBreakers } from '../../fleet/breakers.ts';
@@ -12,13 +12,14 @@ import { ANY_NODE } from '../../model/node-terms.ts';
 import { accumulate, formatResources, sum } from '../../model/resources.ts';
 import { daemonRequests } from '../../planner/daemons.ts';
 import { brokenLimit, pricedFallbacks, whyUnavailable } from '../../planner/pool.ts';
-import { prepare, type LaunchOutcome, type LaunchRequest } from '../../providers/provider.ts';
+import { prepare, type Crowding, type LaunchOutcome, type LaunchRequest } from '../../providers/provider.ts';
 import { HOUR, MINUTE, SECOND } from '../../runtime/clock.ts';
 import { describeError } from '../../runtime/logger.ts';
 import type { Requeue } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateSpec, updateStatus, type Writer } from '../writes.ts';
 import { awaitCloud, untilNextPoll, type CloudCaller } from './cloud-calls.ts';
+import { addressesFor, relievesCrowding } from './crowding.ts';
 import { countFailedLaunch } from './failures.ts';
 import { bootFailureOf, countBootFailure, isAwaitingNode } from './losses.ts';
 
@@ -52,14 +53,17 @@ export async function launch(deps: Lifecycle, claim: ClaimRecord): Promise<Reque
     nodeClass,
     instanceType,
     shape,
+    pods: addressesFor(claim, cluster),
   };
   const provider = await providers(claim.nodeClassRef.kind);
 
   if (!claim.launch) {
     const knownRefusal = knownRefusalOf(deps, claim);
-    if (knownRefusal) return fallBack(deps, claim, knownRefusal);
+    if (knownRefusal) return fallBackOrGiveUp(deps, claim, knownRefusal);
     const preparation = await prepare(provider, request).catch(unknown);
     if (preparation.kind !== 'prepared') return react(deps, claim, request, preparation);
+    const { crowding } = preparation;
+    if (crowding && (await avoidCrowding(deps, claim, crowding))) return;
     const known = presentRevision(classState, shape);
     const revision = preparation.revision ?? known;
     // The provider has seen a change first. Against the old class, this machine and each successor would look drifted.
@@ -129,7 +133,7 @@ async function react(
     case 'unavailable':
       for (const scope of [outcome.scope, ...(outcome.also ?? [])])
         cluster.offerings.backOff(nodeClass, scope, outcome.retryAfter, outcome.message);
-      return fallBack(deps, claim, outcome.message);
+      return fallBackOrGiveUp(deps, claim, outcome.message);
     case 'misconfigured': {
       const message = `node class ${nodeClass.metadata.name}: ${outcome.field}: ${outcome.message}`;
       cluster.offerings.refuse(nodeClass, {}, MISCONFIGURED_PAUSE, message);
@@ -161,44 +165,70 @@ function giveUp(deps: Lifecycle, claim: ClaimRecord, message: string): Promise<v
   return giveUpOn(deps, claim, { reason: 'LaunchFailed', message });
 }
 
-/** Moves a claim whose offering was definitely refused on to the next that fits, as a new attempt. */
-function fallBack(deps: Lifecycle, { name, uid }: ClaimRecord, refusal: string): Promise<void> {
-  const { cluster, events, term } = deps;
-  return term.exclusively(async () => {
-    const claim = cluster.caches.claims.get(name);
-    if (claim?.uid !== uid) return;
-    const state = cluster.pools.get(claim.pool);
-    const fleet = cluster.snapshot('all');
-    const [pool] = launchablePools(
-      fleet,
-      fleet.claims.filter((each) => each !== claim),
-      state ? [state] : [],
-    );
-    if (!pool) return giveUp(deps, claim, refusal);
-    const planned = {};
-    for (const { requests, count } of claim.slots) accumulate(planned, requests, count);
-
-    for (const shape of pricedFallbacks(pool, claim.fallbacks)) {
-      if (whyUnavailable(pool, shape) || brokenLimit(pool, shape)) continue;
-      const daemons = daemonRequests(
-        shape,
-        cluster.caches.daemonSets.values().map((each) => each.shape),
-      );
-      // The planner checked the pods' selectors and tolerations when it listed the fallbacks.
-      const load = { nodeTerms: ANY_NODE, tolerations: [], requests: sum([planned, daemons]) };
-      if (checkFit(load, { ...shape, taints: [] }).length > 0) continue;
-      await updateSpec(deps, claim, {
-        shape: storedShape(shape),
-        fallbacks: claim.fallbacks.filter((id) => id !== shape.id),
-        attempt: claim.attempt + 1,
-        ...(claim.launch && { launch: undefined }),
-        daemonRequests: formatResources(daemons),
-      });
-      const message = `${refusal}; trying ${describeOffering(shape)}`;
-      return events.record(claimTarget(claim), { type: 'Normal', reason: 'FallingBack', message });
-    }
+/** For a claim whose offering was definitely refused. */
+function fallBackOrGiveUp(deps: Lifecycle, { name, uid }: ClaimRecord, refusal: string): Promise<void> {
+  return deps.term.exclusively(async () => {
+    const claim = deps.cluster.caches.claims.get(name);
+    if (claim?.uid !== uid || (await fallBack(deps, claim, refusal))) return;
     return giveUp(deps, claim, `${refusal}; no fallback is left`);
   });
+}
+
+/** Returns false if the launch should go ahead where it is, since no roomier zone would do. */
+function avoidCrowding(
+  deps: Lifecycle,
+  { name, uid, shape }: ClaimRecord,
+  crowding: Crowding,
+): Promise<boolean> {
+  return deps.term.exclusively(async () => {
+    const claim = deps.cluster.caches.claims.get(name);
+    return claim?.uid !== uid || fallBack(deps, claim, crowding.message, relievesCrowding(shape, crowding));
+  });
+}
+
+/**
+ * Moves a claim that has no machine on to the next wanted offering that fits, as a new attempt. It returns false if
+ * there is none. The caller holds the term's lock.
+ */
+async function fallBack(
+  deps: Lifecycle,
+  claim: ClaimRecord,
+  why: string,
+  isWanted: (shape: PromisedNode) => boolean = () => true,
+): Promise<boolean> {
+  const { cluster, events } = deps;
+  const state = cluster.pools.get(claim.pool);
+  const fleet = cluster.snapshot('all');
+  const [pool] = launchablePools(
+    fleet,
+    fleet.claims.filter((each) => each !== claim),
+    state ? [state] : [],
+  );
+  if (!pool) return false;
+  const planned = {};
+  for (const { requests, count } of claim.slots) accumulate(planned, requests, count);
+
+  for (const shape of pricedFallbacks(pool, claim.fallbacks)) {
+    if (!isWanted(shape) || whyUnavailable(pool, shape) || brokenLimit(pool, shape)) continue;
+    const daemons = daemonRequests(
+      shape,
+      cluster.caches.daemonSets.values().map((each) => each.shape),
+    );
+    // The planner checked the pods' selectors and tolerations when it listed the fallbacks.
+    const load = { nodeTerms: ANY_NODE, tolerations: [], requests: sum([planned, daemons]) };
+    if (checkFit(load, { ...shape, taints: [] }).length > 0) continue;
+    await updateSpec(deps, claim, {
+      shape: storedShape(shape),
+      fallbacks: claim.fallbacks.filter((id) => id !== shape.id),
+      attempt: claim.attempt + 1,
+      ...(claim.launch && { launch: undefined }),
+      daemonRequests: formatResources(daemons),
+    });
+    const message = `${why}; trying ${describeOffering(shape)}`;
+    events.record(claimTarget(claim), { type: 'Normal', reason: 'FallingBack', message });
+    return true;
+  }
+  return false;
 }
 
 const BOOT_POLL = 5 * SECOND;

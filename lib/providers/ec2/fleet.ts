@@ -1,10 +1,6 @@
-import {
-  DeleteTagsCommand,
-  RunInstancesCommand,
-  TerminateInstancesCommand,
-  type Instance,
-} from '@aws-sdk/client-ec2';
+import { DeleteTagsCommand, RunInstancesCommand, type Instance } from '@aws-sdk/client-ec2';
 import { LRUCache } from 'lru-cache';
+import type { Ec2NodeClass } from '../../api/ec2-node-class.ts';
 import { TokenBucket } from '../../kube/token-bucket.ts';
 import { upTo } from '../../model/grouped.ts';
 import { MINUTE, SECOND, type Clock } from '../../runtime/clock.ts';
@@ -15,21 +11,16 @@ import {
   type Machine,
   type MachineRef,
   type Misconfigured,
+  type Termination,
+  type Unavailable,
 } from '../provider.ts';
 import { ec2AttemptOf, type Ec2Attempt } from './attempt.ts';
+import { instanceBatches, type InstanceBatches } from './batches.ts';
 import type { AwsClients } from './clients.ts';
-import { unlessMissing } from './calls.ts';
+import { Doubts } from './doubts.ts';
 import type { Hardware } from './hardware.ts';
-import {
-  claimInstances,
-  clusterInstances,
-  describeInstances,
-  instanceIdOf,
-  machineOf,
-  providerIdOf,
-  tagsOf,
-} from './instances.ts';
-import { ec2RefusalOf, type Ec2Refusal } from './refusals.ts';
+import { clusterInstances, instanceIdOf, machineOf, providerIdOf, tagsOf } from './instances.ts';
+import { ec2BootFailureOf, ec2RefusalOf, type Ec2Refusal } from './refusals.ts';
 import type { SubnetRoom } from './room.ts';
 
 /** EC2's own bucket for RunInstances. */
@@ -41,6 +32,9 @@ const SETTLING_POLL = 3 * SECOND;
 /** An instance that is known to exist, but is not listed, gets this long. */
 const LISTING_LAG = 10 * MINUTE;
 const MOST_REMEMBERED = 20_000;
+/** A launch that needs more turns than this is failing, and its waits count toward its deadline. */
+const EXCUSED_TURNS = 3;
+const STOPPED = ['stopping', 'stopped'];
 
 /** What this process knows of a token. */
 interface History {
@@ -49,6 +43,7 @@ interface History {
   providerId?: string;
   /** When its booked call may go out. */
   turn?: number;
+  turnsTaken: number;
   throttles: number;
 }
 
@@ -66,6 +61,8 @@ export class Ec2Instances {
   readonly #clock: Clock;
   readonly #room: SubnetRoom;
   readonly #bucket: TokenBucket;
+  readonly #batches: InstanceBatches;
+  readonly #doubts: Doubts;
   readonly #histories = new LRUCache<string, History>(upTo(MOST_REMEMBERED));
   /** Provider ids that were launched here, and not yet seen by `terminate`. */
   readonly #unseen: LRUCache<string, true>;
@@ -76,6 +73,8 @@ export class Ec2Instances {
     this.#clock = clock;
     this.#room = room;
     this.#bucket = new TokenBucket({ clock, ...LAUNCH_RATE });
+    this.#batches = instanceBatches(clients.ec2, cluster);
+    this.#doubts = new Doubts(clock);
     this.#unseen = new LRUCache({
       ...upTo(MOST_REMEMBERED),
       ttl: LISTING_LAG,
@@ -86,18 +85,22 @@ export class Ec2Instances {
 
   /** Says that nobody has used this token yet, so a first refusal can be believed at once. */
   expect(token: string): void {
-    if (!this.#histories.has(token)) this.#histories.set(token, { throttles: 0 });
+    if (!this.#histories.has(token)) this.#histories.set(token, { turnsTaken: 0, throttles: 0 });
   }
 
   /** Any other token may have been sent by an earlier leader, up to a moment ago. */
   #history(token: string): History {
-    const history = this.#histories.get(token) ?? { doubtSince: this.#clock.now(), throttles: 0 };
+    const history = this.#histories.get(token) ?? {
+      doubtSince: this.#clock.now(),
+      turnsTaken: 0,
+      throttles: 0,
+    };
     this.#histories.set(token, history);
     return history;
   }
 
   async launch(
-    request: LaunchRequest,
+    request: LaunchRequest<Ec2NodeClass>,
     attempt: Ec2Attempt,
     rest: () => Promise<Rest>,
   ): Promise<LaunchOutcome> {
@@ -110,9 +113,11 @@ export class Ec2Instances {
         kind: 'pending',
         after: history.turn - now,
         message: "waiting for a turn within EC2's rate limit",
+        queued: history.turnsTaken < EXCUSED_TURNS,
       };
     }
     history.turn = undefined;
+    history.turnsTaken++;
 
     const found = history.doubtSince === undefined ? undefined : await this.#find(request);
     const answer = found
@@ -125,21 +130,23 @@ export class Ec2Instances {
           answer.instance.Placement?.AvailabilityZone ?? request.shape.zone,
         );
         this.#unseen.set(history.providerId, true);
+        this.#doubts.launched(request);
         return { kind: 'launched', providerId: history.providerId };
       case 'unknown':
         history.doubtSince = this.#clock.now();
         return answer;
       case 'throttled': {
         const after = Math.min(LONGEST_BACKOFF, SECOND * 2 ** history.throttles++);
-        return { kind: 'pending', after, message: 'EC2 is throttling launches' };
+        return { kind: 'pending', after, message: answer.message };
       }
       default:
-        return this.#refused(answer, history, now);
+        return this.#refused(request, answer, history, now);
     }
   }
 
   /** EC2 may refuse a repeat before it looks at the token, so that says nothing of an earlier call. */
   #refused(
+    request: LaunchRequest<Ec2NodeClass>,
     refusal: Exclude<Ec2Refusal, { kind: 'unknown' | 'throttled' }>,
     history: History,
     lookedAt: number,
@@ -152,7 +159,8 @@ export class Ec2Instances {
         message: 'making sure that an earlier call launched nothing',
       };
     }
-    if (refusal.kind !== 'full') return refusal;
+    if (refusal.kind === 'unavailable') return refusal;
+    if (refusal.kind === 'misconfigured') return this.#doubts.settle(request, refusal);
     for (const id of refusal.ids) this.#room.markFull(id);
     return { kind: 'reprepare', message: refusal.message };
   }
@@ -175,7 +183,7 @@ export class Ec2Instances {
   }
 
   async #find({ claim, token, shape }: LaunchRequest): Promise<Instance | undefined> {
-    const instances = await claimInstances(this.#clients.ec2, this.#cluster, claim.uid);
+    const instances = await this.#batches.byClaim(claim.uid);
     const wouldDo = (each: Instance): boolean => {
       const { instanceType, zone, capacityType } = machineOf(each);
       return (
@@ -188,17 +196,25 @@ export class Ec2Instances {
     );
   }
 
-  async list(): Promise<Machine[]> {
-    const running = { 'instance-state-name': ['pending', 'running'] };
-    return (await clusterInstances(this.#clients.ec2, this.#cluster, running)).map(machineOf);
+  async bootFailure(providerId: string): Promise<Unavailable | undefined> {
+    const id = instanceIdOf(providerId);
+    const instance = id === undefined ? undefined : await this.#batches.byId(id);
+    return instance && ec2BootFailureOf(instance);
   }
 
-  async terminate(machine: MachineRef): Promise<'gone' | 'terminating'> {
-    const { ec2 } = this.#clients;
+  async list(): Promise<Machine[]> {
+    const states = { 'instance-state-name': ['pending', 'running', ...STOPPED] };
+    return (await clusterInstances(this.#clients.ec2, this.#cluster, states)).map((instance) => ({
+      ...machineOf(instance),
+      ...(STOPPED.includes(instance.State?.Name ?? '') && { stopped: true }),
+    }));
+  }
+
+  async terminate(machine: MachineRef): Promise<Termination> {
     const attempt = ec2AttemptOf(machine.parameters);
     const askedAt = this.#clock.now();
     if ('claimUid' in machine) {
-      const instances = await claimInstances(ec2, this.#cluster, machine.claimUid);
+      const instances = await this.#batches.byClaim(machine.claimUid);
       if (instances.length > 0 || !attempt) return this.#end(instances);
       const { providerId, doubtSince = -Infinity } = this.#history(attempt.input.ClientToken ?? '');
       if (providerId) return this.terminate({ providerId, parameters: machine.parameters });
@@ -206,7 +222,7 @@ export class Ec2Instances {
     }
     const id = instanceIdOf(machine.providerId);
     if (!id) return 'gone';
-    const [instance] = await describeInstances(ec2, { 'instance-id': [id] });
+    const instance = await this.#batches.byId(id);
     if (instance) {
       this.#unseen.delete(machine.providerId);
       return this.#end(tagsOf(instance)[Tag.cluster] === this.#cluster ? [instance] : []);
@@ -226,13 +242,11 @@ export class Ec2Instances {
     await ec2.send(new DeleteTagsCommand({ Resources: [instance.InstanceId], Tags }));
   }
 
-  async #end(instances: readonly Instance[]): Promise<'gone' | 'terminating'> {
+  async #end(instances: readonly Instance[]): Promise<Termination> {
     const alive = instances.filter((each) => !isOver(each));
-    const InstanceIds = alive.flatMap(({ InstanceId = '', State }) =>
-      State?.Name === 'shutting-down' ? [] : [InstanceId],
-    );
-    if (InstanceIds.length > 0)
-      await unlessMissing(this.#clients.ec2.send(new TerminateInstancesCommand({ InstanceIds })));
-    return alive.length > 0 ? 'terminating' : 'gone';
+    if (alive.length === 0) return 'gone';
+    const untold = alive.filter(({ State }) => State?.Name !== 'shutting-down');
+    await Promise.all(untold.map(({ InstanceId = '' }) => this.#batches.terminate(InstanceId)));
+    return untold.length > 0 ? 'terminating' : 'shutting-down';
   }
 }

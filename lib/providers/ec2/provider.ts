@@ -11,6 +11,8 @@ import type {
   Preparation,
   Provider,
   Resolution,
+  Termination,
+  Unavailable,
 } from '../provider.ts';
 import { ec2AttemptOf, type Ec2Attempt } from './attempt.ts';
 import { Ec2Classes, NO_REGION } from './classes.ts';
@@ -35,7 +37,9 @@ function storedAttempt(parameters: LaunchParameters): Ec2Attempt {
 
 export class Ec2Provider implements Provider<Ec2NodeClass> {
   readonly hasLoadBalancers = true;
+  readonly batchesCalls = true;
   readonly receiveNotices: Provider['receiveNotices'];
+  readonly scheduledNotices: Provider['scheduledNotices'];
   readonly #classes: Ec2Classes;
   readonly #market: Ec2Market;
   /** Absent when there is no region. */
@@ -49,6 +53,7 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
     this.#classes = new Ec2Classes(environment, clients, this.#market);
     this.#instances = clients && new Ec2Instances(clients, clusterName, clock, this.#market.room);
     this.receiveNotices = this.#market.receiveNotices;
+    this.scheduledNotices = this.#market.scheduledNotices;
   }
 
   resolve(nodeClass: Ec2NodeClass, catalog: readonly InstanceType[] | undefined): Promise<Resolution> {
@@ -72,6 +77,14 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
     return this.#fleet().launch(request, storedAttempt(parameters), () => this.#classes.rest(request));
   }
 
+  async bootFailure(
+    _nodeClass: Ec2NodeClass,
+    _parameters: LaunchParameters,
+    providerId: string,
+  ): Promise<Unavailable | undefined> {
+    return this.#fleet().bootFailure(providerId);
+  }
+
   sweep(scope: ListScope<Ec2NodeClass>): Promise<string[]> {
     return this.#classes.sweep(scope);
   }
@@ -80,7 +93,7 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
     return this.#fleet().list();
   }
 
-  async terminate(machine: MachineRef): Promise<'gone' | 'terminating'> {
+  async terminate(machine: MachineRef): Promise<Termination> {
     return this.#fleet().terminate(machine);
   }
 

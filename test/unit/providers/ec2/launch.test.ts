@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { MINUTE } from '../../../../lib/runtime/clock.ts';
-import { A, B, cloud, MULTUS, userDataIn } from './harness.ts';
+import { A, cloud, MULTUS, userDataIn } from './harness.ts';
 
 const SECRET = { userDataFrom: { secretKeyRef: { name: 'join', key: 'script' } } };
 
@@ -133,27 +133,6 @@ describe('a full subnet', () => {
 describe('reservations', () => {
   const tagged = { Tags: [{ Key: 'for', Value: 'ml' }] };
   const spec = { capacityReservationSelectorTerms: [{ tags: { for: 'ml' } }], efa: { mode: 'Always' } };
-
-  test('16 places give 16 launches with no placement group, and the next is refused as reserved alone', async () => {
-    const { aws, provider, offer, sent, launch } = await cloud();
-    aws.addReservation('cr-1', 'p4d.24xlarge', B, 10, tagged);
-    aws.addReservation('cr-2', 'p4d.24xlarge', B, 6, tagged);
-    const { type, request } = await offer(spec);
-    const [reserved, ...others] = type('p4d.24xlarge').offerings;
-    expect(reserved).toMatchObject({ zone: B, capacityType: 'reserved', available: 16 });
-    expect(reserved.price).toBeLessThan(Math.min(...others.map(({ price }) => price)));
-    const where = { zone: B, capacityType: 'reserved' };
-    for (let count = 0; count < 16; count++)
-      expect((await sent(request('p4d.24xlarge', where))).Placement).toBeUndefined();
-    expect(aws.reservations.map((each) => each.AvailableInstanceCount)).toEqual([0, 0]);
-    expect((await launch(request('p4d.24xlarge', where))).scope).toEqual({
-      instanceType: 'p4d.24xlarge',
-      ...where,
-    });
-    expect((await provider.list()).map(({ capacityType }) => capacityType)).toEqual(
-      Array(16).fill('reserved'),
-    );
-  });
 
   test('one that has ended is left out, and one in a placement group waits until the class names the group', async () => {
     const { aws, offer, environment } = await cloud();

@@ -1,0 +1,91 @@
+import { LRUCache } from 'lru-cache';
+import type { Ec2NodeClass } from '../../api/ec2-node-class.ts';
+import { upTo } from '../../model/grouped.ts';
+import { MINUTE, SECOND, type Clock } from '../../runtime/clock.ts';
+import type { LaunchOutcome, LaunchRequest } from '../provider.ts';
+import type { Ec2Fault } from './refusals.ts';
+
+type Request = LaunchRequest<Ec2NodeClass>;
+
+const FAMILIES_TO_BLAME_CLASS = 5;
+/** This outlasts a pool's first few pauses, so that each round after one gets further through the types. */
+const DENIED_FOR = 30 * MINUTE;
+const PROFILE_LAG = MINUTE;
+const PROFILE_POLL = 5 * SECOND;
+const MOST_REPREPARES = 3;
+const MOST_REMEMBERED = 20_000;
+
+/** What the launches of one version of a node class have shown. */
+interface Evidence {
+  readonly launchedTypes: Set<string>;
+  readonly refusedFamilies: Set<string>;
+}
+
+/** Decides whether a refusal that looks like the node class's fault is one, from what other calls were told. */
+export class Doubts {
+  readonly #clock: Clock;
+  readonly #classes = new LRUCache<string, Evidence>(upTo(MOST_REMEMBERED));
+  /** When each claim was first told that its instance profile is invalid, by its uid. */
+  readonly #profileMissedAt = new LRUCache<string, number>(upTo(MOST_REMEMBERED));
+  /** How often each claim's derived template was missing, by its uid. */
+  readonly #templateMisses = new LRUCache<string, number>(upTo(MOST_REMEMBERED));
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  launched(request: Request): void {
+    const { launchedTypes, refusedFamilies } = this.#evidence(request);
+    launchedTypes.add(request.shape.instanceType);
+    refusedFamilies.clear();
+  }
+
+  settle(request: Request, { doubt, ...fault }: Ec2Fault): LaunchOutcome {
+    const { uid } = request.claim;
+    const { message } = fault;
+    if (doubt === 'type' && !this.#isFaultOfClass(request)) {
+      const { instanceType } = request.shape;
+      return { kind: 'unavailable', scope: { instanceType }, retryAfter: DENIED_FOR, message };
+    }
+    if (doubt === 'profile' && request.nodeClass.spec.role !== undefined) {
+      const since = this.#profileMissedAt.get(uid) ?? this.#clock.now();
+      this.#profileMissedAt.set(uid, since);
+      if (this.#clock.now() >= since + PROFILE_LAG) return { ...fault, field: 'spec.role' };
+      return {
+        kind: 'pending',
+        after: PROFILE_POLL,
+        message: 'waiting for EC2 to see the new instance profile',
+      };
+    }
+    if (doubt === 'template') {
+      const misses = (this.#templateMisses.get(uid) ?? 0) + 1;
+      this.#templateMisses.set(uid, misses);
+      if (misses <= MOST_REPREPARES) return { kind: 'reprepare', message };
+    }
+    return fault;
+  }
+
+  /**
+   * A policy may allow few types, so refusals say nothing against a class that has launched others. That ends when one
+   * of those is refused too, since something has then changed.
+   */
+  #isFaultOfClass(request: Request): boolean {
+    const { instanceType } = request.shape;
+    const { launchedTypes, refusedFamilies } = this.#evidence(request);
+    if (launchedTypes.has(instanceType)) {
+      launchedTypes.clear();
+      refusedFamilies.clear();
+    }
+    refusedFamilies.add(instanceType.replace(/\..*/, ''));
+    if (launchedTypes.size > 0 || refusedFamilies.size < FAMILIES_TO_BLAME_CLASS) return false;
+    refusedFamilies.clear();
+    return true;
+  }
+
+  #evidence({ nodeClass: { metadata } }: Request): Evidence {
+    const key = [metadata.name, metadata.uid, metadata.generation].join('/');
+    const evidence = this.#classes.get(key) ?? { launchedTypes: new Set(), refusedFamilies: new Set() };
+    this.#classes.set(key, evidence);
+    return evidence;
+  }
+}
