@@ -100,11 +100,12 @@ async function takeStock(deps: Deps, kind: string): Promise<Requeue> {
     else if (!host.node.deleting) await adopt(deps, kind, machine, host.node);
   }
   // One machine that cannot be ended, such as a protected one, must not hold up the others or the rest of this pass.
-  await pLimit(COLLECTED_AT_ONCE).map(orphans, (machine) =>
+  const limit = pLimit(COLLECTED_AT_ONCE);
+  const collect = (machine: Machine): Promise<void> =>
     collectMachine(deps, provider, machine).catch((err: unknown) =>
       deps.logger.error({ providerId: machine.providerId, err }, 'could not collect a machine'),
-    ),
-  );
+    );
+  await Promise.all(orphans.map((machine) => limit(collect, machine)));
   await provider
     .sweep?.(cluster.listScope(kind))
     .catch((err: unknown) => deps.logger.warn({ kind, err }, 'could not sweep up after launches'));
