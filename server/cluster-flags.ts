@@ -15,9 +15,9 @@ export interface ClusterFlags {
 }
 
 function clusterName(text: string): string {
-  if (/^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/.test(text)) return text;
+  if (/^[A-Za-z0-9][\w.-]{0,99}$/.test(text)) return text;
   throw new InvalidArgumentError(
-    'It becomes a tag and a label: use up to 63 letters, digits, "-", "_" or ".".',
+    'Use up to 100 letters, digits, "-", "_" or ".", and begin with a letter or digit.',
   );
 }
 

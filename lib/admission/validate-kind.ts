@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { Balloons } from '../api/balloon.ts';
 import { zeroThresholdProblem } from '../api/boot-fields.ts';
 import { pauseProblem } from '../api/disruption.ts';
+import { Ec2NodeClasses, lacksRole, NO_ROLE } from '../api/ec2-node-class.ts';
 import { describeIssues, formatPath, metadata } from '../api/fields.ts';
 import type { Kind } from '../api/kind.ts';
 import { NODE_CLASS_KINDS } from '../api/node-class.ts';
@@ -48,6 +49,7 @@ export function validateKind(
   if (error) return { refusal: describeIssues(error) };
   const zero = zeroThresholdProblem(object.spec);
   if (zero) return { refusal: `${formatPath(zero.path)}: ${zero.message}` };
+  if (kind === Ec2NodeClasses && lacksRole(Ec2NodeClasses.schema.parse(written).spec)) return { refusal: `spec.role: ${NO_ROLE}` };
   const pool = kind === NodePools ? NodePools.schema.parse(written) : undefined;
   const [refusal, unlimited] = pool ? [expiryProblem(pool), unlimitedWarning(pool)] : [];
   if (refusal) return { refusal };

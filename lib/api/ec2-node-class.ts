@@ -9,10 +9,11 @@ import {
   userDataSources,
   type BootFamily,
 } from './boot-fields.ts';
-import { conditionsOnly } from './conditions.ts';
 import * as field from './ec2-node-class-fields.ts';
+import { ec2Status } from './ec2-node-class-status.ts';
 import { celRules, metadata } from './fields.ts';
 import { defineKind } from './kind.ts';
+import { signInOf } from './user-data/sign-in.ts';
 
 /** EC2 allows 50, and Updraft sets some itself. */
 const MOST_TAGS = 42;
@@ -148,6 +149,18 @@ export function bootstrapOf(spec: Ec2Spec): BootFamily {
   return spec.bootstrap ?? impliedBootstrap(spec) ?? 'None';
 }
 
+export const NO_ROLE = 'nodes of an EKS image cannot join without an IAM role: give role, or instanceProfile';
+
+/**
+ * Whether the class alone shows that its nodes would have no role. The schema does not check it, so that a class
+ * which is already stored without one can still be read.
+ */
+export function lacksRole(spec: Ec2Spec): boolean {
+  if (spec.role || spec.instanceProfile || spec.launchTemplate) return false;
+  const family = bootstrapOf(spec);
+  return spec.userDataFrom ? family === 'AL2023' : signInOf(family, spec.userData).byRole;
+}
+
 interface Rule {
   readonly field: keyof Ec2Spec;
   readonly message: string;
@@ -270,7 +283,7 @@ const spec = fields
   );
 
 const schema = z
-  .object({ metadata, spec: spec.describe('How machines are launched.'), status: conditionsOnly })
+  .object({ metadata, spec: spec.describe('How machines are launched.'), status: ec2Status.optional().describe('What Updraft observed.') })
   .describe('An EC2NodeClass launches EC2 instances, from your own launch template if you name one.');
 
 export type Ec2NodeClass = z.output<typeof schema>;

@@ -1,21 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { InstanceCatalogs } from '../api/instance-catalog.ts';
 import type { Kind } from '../api/kind.ts';
-import { NODE_CLASS_KINDS } from '../api/node-class.ts';
+import { NODE_CLASS_KINDS, type NodeClass } from '../api/node-class.ts';
 import { NodeOverlays } from '../api/node-overlay.ts';
 import { NodePools, type NodePool } from '../api/node-pool.ts';
 import type { OverlayEffects } from '../capacity/overlay-effects.ts';
-import {
-  classFinding,
-  disruptionFindings,
-  notReady,
-  overlayFindings,
-  poolFinding,
-  ready,
-  type Report,
-} from '../decisions/statuses.ts';
+import { classFinding, disruptionFindings, notReady, overlayFindings, poolFinding, ready, type Report } from '../decisions/statuses.ts';
 import { claimsByPool, type Fleet } from '../fleet/fleet.ts';
 import type { CheckedCache } from '../fleet/live/caches.ts';
+import type { ClassState } from '../fleet/pools.ts';
 import { pricesOf } from '../fleet/prices.ts';
 import { formatResources } from '../model/resources.ts';
 import { totalSpend } from '../planner/pool.ts';
@@ -76,12 +69,22 @@ export function statuses(deps: Uses<'client' | 'clock' | 'cluster' | 'metrics'>)
           findings: [ready(`${spec.instanceTypes.length} instance types`)],
         })),
         ...NODE_CLASS_KINDS.map((kind) =>
-          publish(kind, caches.nodeClasses.get(kind.kind), ({ metadata: { name } }) => ({
-            findings: [classFinding(nodeClasses.get({ kind: kind.kind, name }))],
-          })),
+          publish(kind, caches.nodeClasses.get(kind.kind), (nodeClass) =>
+            classReport(nodeClass, nodeClasses.get({ kind: kind.kind, name: nodeClass.metadata.name })),
+          ),
         ),
       ]);
     },
+  };
+}
+
+function classReport({ status }: NodeClass, state: ClassState): Report {
+  const { conditions: _conditions, ...written } = status ?? {};
+  const resolved = state.kind === 'ready' ? state.status : undefined;
+  const dropped = Object.fromEntries(Object.keys(written).map((field) => [field, null]));
+  return {
+    findings: [classFinding(state)],
+    fields: !resolved || isDeepStrictEqual(resolved, written) ? undefined : { ...dropped, ...resolved },
   };
 }
 

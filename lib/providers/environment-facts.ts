@@ -90,15 +90,22 @@ export async function discoverFacts(
   warn: (message: string) => void,
 ): Promise<ClusterFacts> {
   const info = given.endpoint && given.certificateAuthority ? {} : await fromClusterInfo(client);
-  const known = (fact: keyof ClusterFacts): string | undefined => given[fact] || info[fact] || dialled[fact];
+  const serverVersion = await client.version();
+  // EKS replaces the addresses in its EndpointSlice at each upgrade, and a kubeconfig may lead to a tunnel.
+  const isEks = serverVersion.includes('-eks-');
+  const known = (fact: 'endpoint' | 'certificateAuthority'): string | undefined =>
+    given[fact] || info[fact] || (isEks ? undefined : dialled[fact]);
+  const oneServer = known('endpoint') || isEks ? undefined : await fromEndpointSlice(client, warn);
   const rootAuthority = async (): Promise<string | undefined> =>
     (await readable(client, ConfigMaps, { namespace, name: 'kube-root-ca.crt' }))?.data?.['ca.crt'];
   const serviceRange = async (): Promise<string | undefined> =>
     serviceCidr.safeParse(await readable(client, ServiceCIDRs, { name: 'kubernetes' })).data?.spec.cidrs[0];
   return {
-    endpoint: known('endpoint') || (await fromEndpointSlice(client, warn)),
+    endpoint: known('endpoint') || oneServer,
     certificateAuthority: known('certificateAuthority') || (await rootAuthority()),
-    serviceCidr: known('serviceCidr') || (await serviceRange()),
-    version: known('version') || /\d+\.\d+/.exec(await client.version())?.[0],
+    serviceCidr: given.serviceCidr || (await serviceRange()),
+    version: given.version || /\d+\.\d+/.exec(serverVersion)?.[0],
+    ...(isEks && { isEks }),
+    ...(oneServer && { isOneServer: true }),
   };
 }

@@ -17,6 +17,10 @@ export interface ClusterFacts {
   readonly serviceCidr?: string;
   /** As in `1.34`. */
   readonly version?: string;
+  /** The API server says that it is EKS's, so AWS knows the facts that are absent here. */
+  readonly isEks?: true;
+  /** The endpoint is the address of one API server, which may be replaced. */
+  readonly isOneServer?: true;
 }
 
 /** All that a provider is given. `serve` backs it with the cluster, and `plan` with the input files. */

@@ -4,7 +4,7 @@ import { Ec2Provider } from '../../lib/providers/ec2/provider.ts';
 import { systemClock } from '../../lib/runtime/clock.ts';
 import { createLogger } from '../../lib/runtime/logger.ts';
 import { OWNER, REGION } from '../fakes/aws/account.ts';
-import { allows, needsOf } from '../fakes/aws/iam.ts';
+import { judge } from '../fakes/aws/iam.ts';
 import { awsEnvironment } from '../fakes/aws/server.ts';
 import { launchRequests, updraftWith } from './clouds.ts';
 
@@ -28,7 +28,7 @@ export function ec2Class(spec = {}, name = 'ec2') {
   };
 }
 
-export function ec2Provider({ settings, clock = systemClock }, clusterName = 'ours') {
+export function ec2Provider({ settings, clock = systemClock }, clusterName = 'ours', role = {}, facts = {}) {
   const environment = {
     clusterName,
     clock,
@@ -38,8 +38,10 @@ export function ec2Provider({ settings, clock = systemClock }, clusterName = 'ou
       certificateAuthority: 'a certificate',
       serviceCidr: '10.100.0.0/16',
       version: '1.34',
+      ...facts,
     }),
     warn() {},
+    ...role,
   };
   return new Ec2Provider(environment, {
     clients: createAwsClients(settings, clock),
@@ -52,6 +54,7 @@ export const requestsFor = (provider, spec = {}) => launchRequests(provider, ec2
 /** The shipped IAM policy, filled in for the fake account. */
 export function shippedPolicy(CLUSTER_NAME) {
   const values = {
+    PARTITION: 'aws',
     REGION,
     ACCOUNT: OWNER,
     CLUSTER_NAME,
@@ -63,9 +66,13 @@ export function shippedPolicy(CLUSTER_NAME) {
   return JSON.parse(text.replace(/\$\{(\w+)\}/g, (_, name) => values[name]));
 }
 
-export function enforcePolicy(aws, cluster) {
-  const policy = shippedPolicy(cluster);
-  aws.permits = (call) => needsOf(aws, call).every((need) => allows(policy, need));
+/** `without` names actions that the policy is to lack. */
+export function enforcePolicy(aws, cluster, without = []) {
+  const Statement = shippedPolicy(cluster).Statement.map((each) => ({
+    ...each,
+    Action: [each.Action].flat().filter((action) => !without.includes(action)),
+  }));
+  aws.permits = (call) => judge(aws, { Statement }, call);
 }
 
 /** Runs the built command against `endpoint`. */

@@ -57,7 +57,8 @@ export function al2023(request: BootRequest): BootData {
     if (!value) return missingFact(fact);
     cluster[field] = value;
   }
-  const spec = { cluster, kubelet: kubeletSection(request, own.nodeConfigs) };
+  const instance = request.localDisks && { localStorage: { strategy: request.localDisks } };
+  const spec = { cluster, instance, kubelet: kubeletSection(request, own.nodeConfigs) };
   // nodeadm reads YAML 1.1, in which a bare `no` is false.
   const nodeConfig = stringify(
     { apiVersion: 'node.eks.aws/v1alpha1', kind: 'NodeConfig', spec },

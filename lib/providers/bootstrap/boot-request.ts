@@ -1,6 +1,7 @@
 import type { BootFamily, Kubelet } from '../../api/boot-fields.ts';
 import type { BootSettings } from '../../capacity/boot-settings.ts';
 import type { PromisedNode } from '../../capacity/node-shape.ts';
+import type { Version } from '../../model/version.ts';
 import type { ClusterFacts } from '../environment.ts';
 import type { Misconfigured } from '../provider.ts';
 
@@ -12,6 +13,10 @@ export interface BootRequest {
   readonly cluster: ClusterFacts & { readonly name: string };
   readonly shape: Pick<PromisedNode, 'instanceType' | 'zone' | 'capacityType'>;
   readonly userData?: string;
+  /** AL2023 and Bottlerocket join the machine's local NVMe disks, and keep the node's data there. */
+  readonly localDisks?: 'RAID0';
+  /** Bottlerocket's release. One that is not known is taken to be recent. */
+  readonly release?: Version;
   /**
    * POSIX shell that Kubeadm and Template run first. Where the boot data is one shell script, it runs in that
    * shell, so it may export a variable, or exit to keep the machine from joining.

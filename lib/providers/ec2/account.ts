@@ -30,6 +30,14 @@ export interface Subnet {
   readonly zone?: string;
   readonly zoneId?: string;
   readonly freeAddresses: number;
+  readonly vpc?: string;
+  readonly onOutpost?: boolean;
+  readonly hasIpv6?: boolean;
+}
+
+export interface SecurityGroup {
+  readonly id: string;
+  readonly vpc?: string;
 }
 
 /** What a node class may refer to. Each answer is whole, and empty when nothing matches. */
@@ -38,7 +46,9 @@ export interface Account {
   readonly live: boolean;
   template(selector: NonNullable<Ec2Spec['launchTemplate']>): Promise<Ec2LaunchTemplate | undefined>;
   subnets(term: Ec2SelectorTerm): Promise<Subnet[]>;
-  securityGroups(term: Ec2SelectorTerm): Promise<string[]>;
+  securityGroups(term: Ec2SelectorTerm): Promise<SecurityGroup[]>;
+  /** The VPCs beside its own that a group was associated with. */
+  otherVpcs(groupId: string): Promise<string[]>;
   images(term: Ec2SelectorTerm): Promise<Image[]>;
   parameter(name: string): Promise<string | undefined>;
   /** With the zone that its instances are in, if it is bound to one. */
@@ -63,7 +73,8 @@ export function offlineAccount(): Account {
         data: {},
       }),
     subnets: (term) => Promise.resolve([{ id: idOf('subnet', term), freeAddresses: Infinity }]),
-    securityGroups: (term) => Promise.resolve([idOf('security group', term)]),
+    securityGroups: (term) => Promise.resolve([{ id: idOf('security group', term) }]),
+    otherVpcs: () => Promise.resolve([]),
     images: (term) =>
       Promise.resolve([
         { ImageId: idOf('image', term), Architecture: 'x86_64' },

@@ -2,35 +2,27 @@ import { LRUCache } from 'lru-cache';
 import type { Ec2NodeClass } from '../../api/ec2-node-class.ts';
 import { BUILTIN_CATALOG } from '../../capacity/builtin-catalog.ts';
 import { REGION } from '../../capacity/builtin-catalog-data.ts';
-import type { InstanceType } from '../../capacity/instance-type.ts';
+import { presentRevision, type InstanceType } from '../../capacity/instance-type.ts';
 import { digest } from '../../model/digest.ts';
 import type { Environment } from '../environment.ts';
-import {
-  Misconfiguration,
-  orMisconfigured,
-  type LaunchRequest,
-  type ListScope,
-  type Preparation,
-  type Resolution,
-} from '../provider.ts';
+import { machineTags, Misconfiguration, orMisconfigured, type LaunchRequest, type ListScope, type Preparation, type Resolution } from '../provider.ts';
 import { forgivingAccount, offlineAccount, type Account } from './account.ts';
 import { ec2Parameters } from './attempt.ts';
-import {
-  builtinCandidates,
-  catalogTypeCandidates,
-  liveTypeCandidates,
-  type TypeCandidate,
-} from './candidates.ts';
+import type { InstanceBlueprint } from './blueprints.ts';
+import { builtinCandidates, catalogTypeCandidates, liveTypeCandidates, type TypeCandidate } from './candidates.ts';
 import type { AwsClients } from './clients.ts';
+import { EksClusters } from './eks.ts';
 import type { Rest } from './fleet.ts';
+import { managedProfileName } from './instance-profiles.ts';
 import { liveAccount } from './live-account.ts';
 import { Ec2Market } from './market.ts';
+import { Prerequisites } from './prerequisites.ts';
 import { Ec2Prices } from './prices.ts';
 import { cachedTypes, type RegionalTypes } from './region.ts';
-import { resolveEc2Class, type ResolvedEc2Class } from './resolve.ts';
+import { addressRevision, resolveEc2Class, type ResolvedEc2Class } from './resolve.ts';
 import { runInput } from './run-input.ts';
 import { readEc2Settings } from './settings.ts';
-import { hasOuterGroups, MOVE_GROUPS } from './template.ts';
+import { standInOwner, tagSpecifications } from './tags.ts';
 import { renderUserData, tryUserData } from './user-data.ts';
 
 type Request = LaunchRequest<Ec2NodeClass>;
@@ -43,6 +35,7 @@ interface Connection {
   readonly account: Account;
   readonly types: () => Promise<RegionalTypes>;
   readonly prices: Ec2Prices;
+  readonly prerequisites: Prerequisites;
 }
 
 function connect(clients: AwsClients, environment: Environment): Connection {
@@ -51,6 +44,7 @@ function connect(clients: AwsClients, environment: Environment): Connection {
     clients,
     account: liveAccount(clients),
     types: cachedTypes(clients, clock),
+    prerequisites: new Prerequisites(clients, environment),
     prices: new Ec2Prices({
       clients,
       region: clients.region,
@@ -60,10 +54,15 @@ function connect(clients: AwsClients, environment: Environment): Connection {
   };
 }
 
+function blueprintOf(blueprints: readonly InstanceBlueprint[], { shape }: Request): InstanceBlueprint | undefined {
+  return blueprints.find(({ hardware, variant }) => hardware.name === shape.instanceType && variant === shape.variant);
+}
+
 /** Resolves node classes, and makes the request for each launch from what its class resolved to. */
 export class Ec2Classes {
   readonly #environment: Environment;
   readonly #market: Ec2Market;
+  readonly #clusters: EksClusters;
   /** Absent when there is no region. */
   readonly #aws: Connection | undefined;
   /** By spec. A launch is made from what its plan and revision were made from, and costs no further reads. */
@@ -72,6 +71,7 @@ export class Ec2Classes {
   constructor(environment: Environment, clients: AwsClients | undefined, market: Ec2Market) {
     this.#environment = environment;
     this.#market = market;
+    this.#clusters = new EksClusters(environment, clients?.eks);
     this.#aws = clients && connect(clients, environment);
   }
 
@@ -83,31 +83,43 @@ export class Ec2Classes {
     });
   }
 
-  async #read(
-    { metadata, spec }: Ec2NodeClass,
-    catalog: readonly InstanceType[] | undefined,
-  ): Promise<ResolvedEc2Class> {
-    const warn = (message: string): void =>
-      this.#environment.warn(`EC2NodeClass ${metadata.name}: ${message}`);
-    if (!this.#aws && this.#environment.client) throw new Misconfiguration('spec', NO_REGION);
+  async #read({ metadata, spec }: Ec2NodeClass, catalog: readonly InstanceType[] | undefined): Promise<ResolvedEc2Class> {
+    const environment = this.#environment;
+    const notes: string[] = [];
+    const note = (message: string): void => {
+      notes.push(message);
+      environment.warn(`EC2NodeClass ${metadata.name}: ${message}`);
+    };
+    if (!this.#aws && environment.client) throw new Misconfiguration('spec', NO_REGION);
     if (!this.#aws) {
       const source = catalog ? `InstanceCatalog ${spec.catalog}` : BUILTIN_CATALOG;
-      warn(
-        `AWS_REGION is not set, so the plan uses ${source}, and knows nothing of the account's templates, subnets, images or reservations`,
-      );
+      note(`AWS_REGION is not set, so the plan uses ${source}, and knows nothing of the account's templates, subnets, images or reservations`);
     }
-    const account = this.#aws?.account ?? offlineAccount();
-    const reader = this.#environment.client ? account : forgivingAccount(account, warn);
-    const own = await readEc2Settings(reader, spec, this.#environment);
-    const settings = { ...own, ...(await this.#market.read(reader, own)) };
-    if (spec.efa.mode === 'OnRequest' && hasOuterGroups(settings.template)) {
-      warn(
-        `no EFA is offered, as the launch template has security groups outside an interface: ${MOVE_GROUPS}, or set efa.mode to Never`,
-      );
-    }
-    if (this.#environment.client) await tryUserData(settings, this.#environment);
     const region = this.#aws?.clients.region ?? (catalog ? '' : REGION);
-    return resolveEc2Class(settings, await this.#candidates(catalog), region);
+    const strict = this.#aws?.account ?? offlineAccount();
+    const account = environment.client ? strict : forgivingAccount(strict, note);
+    const prerequisites = environment.launches ? this.#aws?.prerequisites : undefined;
+
+    const own = await readEc2Settings(spec, { account, clusters: this.#clusters, environment, note });
+    // Too many tags would fail every launch.
+    tagSpecifications(own, standInOwner(environment.clusterName), 'on-demand');
+    if (environment.client) tryUserData(own);
+    if (own.cluster.problem) note(own.cluster.problem);
+    const settings = {
+      ...own,
+      ...(await this.#market.read(account, own)),
+      ...(await prerequisites?.provide(own)),
+      profile: spec.role ? managedProfileName(region, environment.clusterName, spec.role) : spec.instanceProfile,
+    };
+    const resolved = resolveEc2Class(settings, await this.#candidates(catalog), region);
+    if (settings.cannotDerive && spec.efa.mode === 'OnRequest') note(`no EFA is offered: ${settings.cannotDerive}`);
+    const doubt = await prerequisites?.dryRun(settings, resolved.blueprints);
+    if (doubt) note(doubt);
+
+    // A tool may know another endpoint than `serve` does. A node is never replaced by one that is worse off.
+    const address = environment.launches && !own.cluster.isOneServer ? addressRevision(own) : {};
+    const revision = { ...resolved.resolvedClass.revision, ...address };
+    return { ...resolved, resolvedClass: { ...resolved.resolvedClass, revision, notes } };
   }
 
   async #candidates(catalog: readonly InstanceType[] | undefined): Promise<TypeCandidate[]> {
@@ -124,17 +136,20 @@ export class Ec2Classes {
 
   prepare(request: Request): Promise<Preparation> {
     return orMisconfigured(async (): Promise<Preparation> => {
-      const { settings, blueprints } = await this.#resolvedFor(request);
-      const { instanceType, variant } = request.shape;
-      const blueprint = blueprints.find(
-        (each) => each.hardware.name === instanceType && each.variant === variant,
-      );
-      if (!blueprint) throw new Misconfiguration('spec', `it no longer offers ${instanceType}`);
-      const place = this.#market.room.choose(settings, blueprint.layout, request.shape);
+      const { settings, blueprints, resolvedClass } = await this.#resolvedFor(request);
+      const { token, shape } = request;
+      const blueprint = blueprintOf(blueprints, request);
+      if (!blueprint) throw new Misconfiguration('spec', `it no longer offers ${shape.instanceType}`);
+      const place = this.#market.room.choose(settings, blueprint.layout, shape);
       if (place.kind === 'unavailable') return place;
       const { clusterName, clock } = this.#environment;
-      const input = runInput(settings, blueprint, place, request, clusterName);
-      return { kind: 'prepared', parameters: ec2Parameters({ input, preparedAt: clock.now() }) };
+      const owner = machineTags(clusterName, request);
+      const input = runInput(settings, blueprint, { token, capacityType: shape.capacityType, owner, place });
+      return {
+        kind: 'prepared',
+        parameters: ec2Parameters({ input, preparedAt: clock.now() }),
+        revision: { ...presentRevision(resolvedClass, shape), ...addressRevision(settings) },
+      };
     });
   }
 
@@ -142,14 +157,18 @@ export class Ec2Classes {
   rest(request: Request): Promise<Rest> {
     return orMisconfigured(async () => {
       const { settings, blueprints } = await this.#resolvedFor(request);
-      const userData = await renderUserData(request, settings, this.#environment);
+      // The class may have stopped offering the type since the request was stored.
+      const blueprint = blueprintOf(blueprints, request);
+      const userData = await renderUserData(request, settings, blueprint?.image, this.#environment);
+      if (blueprint) await this.#aws?.prerequisites.beforeLaunch(settings, blueprint);
       const hardware = blueprints.filter(({ variant }) => !variant).map((each) => each.hardware);
       return { kind: 'ready' as const, userData, hardware };
     });
   }
 
-  /** Deletes what was made for classes that no longer need it, and names what must wait for a later sweep. */
-  sweep(_scope: ListScope<Ec2NodeClass>): Promise<string[]> {
-    return Promise.resolve([]);
+  /** Deletes the profiles and templates that nothing needs any more. None has to wait for a later sweep. */
+  async sweep(scope: ListScope<Ec2NodeClass>): Promise<string[]> {
+    await this.#aws?.prerequisites.collect(scope);
+    return [];
   }
 }

@@ -42,9 +42,28 @@ function merged(...lists: (readonly BlockDeviceMapping[] | undefined)[]): BlockD
 const statedMappings = ({ spec, template }: Ec2Settings): BlockDeviceMapping[] =>
   merged(template?.data.BlockDeviceMappings, spec.blockDeviceMappings.map(toMapping));
 
+/** With no launch template, each volume is encrypted unless the class says otherwise. An image's volumes become gp3. */
+function defaultMappings({ spec, template }: Ec2Settings, image: Image | undefined): BlockDeviceMapping[] {
+  if (template) return [];
+  const ofImage = image?.BlockDeviceMappings?.flatMap(({ DeviceName, Ebs }) => (Ebs ? [DeviceName] : [])) ?? [];
+  const isUntouched = spec.blockDeviceMappings.length === 0;
+  return [...ofImage, ...spec.blockDeviceMappings.map(({ deviceName }) => deviceName)].map((DeviceName) => ({
+    DeviceName,
+    Ebs: { Encrypted: true, ...(isUntouched && isGeneralPurpose(image, DeviceName) && { VolumeType: 'gp3' }) },
+  }));
+}
+
+function isGeneralPurpose(image: Image | undefined, device: string | undefined): boolean {
+  const type = image?.BlockDeviceMappings?.find(({ DeviceName }) => DeviceName === device)?.Ebs?.VolumeType;
+  return type === undefined || type === 'gp2';
+}
+
 /** A request's list replaces the template's, so the template's volumes are sent again with the class's. */
-export function requestedMappings(settings: Ec2Settings): BlockDeviceMapping[] | undefined {
-  return settings.spec.blockDeviceMappings.length > 0 ? statedMappings(settings) : undefined;
+export function requestedMappings(settings: Ec2Settings, image: Image | undefined): BlockDeviceMapping[] | undefined {
+  const { spec, template } = settings;
+  if (template && spec.blockDeviceMappings.length === 0) return undefined;
+  const mappings = merged(defaultMappings(settings, image), statedMappings(settings));
+  return mappings.length > 0 ? mappings : undefined;
 }
 
 const USUAL_VOLUME = { VolumeType: 'gp3', VolumeSize: USUAL_DISK / GIBIBYTE } as const;
@@ -75,7 +94,7 @@ export function disksOf(settings: Ec2Settings, image: Image | undefined): Disks 
     ({ DeviceName = '' }) => ROOT_DEVICES.includes(device) && ROOT_DEVICES.includes(DeviceName),
   );
   const usual = stated.length > 0 ? [{ DeviceName: root?.DeviceName ?? device, Ebs: USUAL_VOLUME }] : [];
-  const priced = merged(image?.BlockDeviceMappings ?? usual, stated).flatMap(({ Ebs }) => Ebs ?? []);
+  const priced = merged(image?.BlockDeviceMappings ?? usual, defaultMappings(settings, image), stated).flatMap(({ Ebs }) => Ebs ?? []);
   return {
     price: priced.length > 0 ? ebsPrice(priced) : undefined,
     volumes: Math.max(1, merged(image?.BlockDeviceMappings, stated).filter(({ Ebs }) => Ebs).length),

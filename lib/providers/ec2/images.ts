@@ -1,6 +1,7 @@
 import type { Image } from '@aws-sdk/client-ec2';
 import type { Ec2Spec } from '../../api/ec2-node-class.ts';
 import { compareText } from '../../model/digest.ts';
+import { parseVersion, type Version } from '../../model/version.ts';
 import { Misconfiguration } from '../provider.ts';
 import { describeTerm, type Account, type Ec2LaunchTemplate, type Ec2SelectorTerm } from './account.ts';
 import { ARCHITECTURES, archOf, NEURON, NVIDIA, type Hardware } from './hardware.ts';
@@ -10,7 +11,7 @@ const FLAVORS = ['standard', 'nvidia', 'neuron'] as const;
 type Flavor = (typeof FLAVORS)[number];
 
 /** An alias has an image for each kind of accelerator. Any other image serves its whole architecture. */
-export type NodeImage = Image & { readonly flavor?: Flavor };
+export type NodeImage = Image & { readonly flavor?: Flavor; readonly deprecated?: boolean };
 
 export function aliasParameter(alias: string, version: string, arch: string, flavor: Flavor): string {
   const [family, release = ''] = alias.split('@');
@@ -71,6 +72,7 @@ export async function readImages(
   spec: Ec2Spec,
   template: Ec2LaunchTemplate | undefined,
   clusterVersion: string | undefined,
+  now: number,
 ): Promise<NodeImage[]> {
   const terms: ImageTerm[] =
     spec.amiSelectorTerms.length > 0 ? spec.amiSelectorTerms : templateTerms(template);
@@ -92,19 +94,31 @@ export async function readImages(
     throw new Misconfiguration(FIELD, why);
   }
   const age = (image: Image): string => `${image.CreationDate} ${image.ImageId}`;
-  return images.sort((a, b) => compareText(age(b), age(a)));
+  return images
+    .sort((a, b) => compareText(age(b), age(a)))
+    .map((image) => ({ ...image, deprecated: Date.parse(image.DeprecationTime ?? '') <= now }));
 }
 
-/** The boot mode chooses among images. Where none matches, EC2 has the last word, for that type alone. */
-export function imageFor(
-  images: readonly NodeImage[],
-  { arch, devices, bootModes }: Hardware,
-): NodeImage | undefined {
+/** The images for a type, newest first. Where no boot mode matches, EC2 has the last word, for that type alone. */
+export function imagesFor(images: readonly NodeImage[], { arch, devices, bootModes }: Hardware): NodeImage[] {
   const wanted = (devices[NVIDIA] && 'nvidia') || (devices[NEURON] && 'neuron') || 'standard';
   const boots = (mode: string | undefined): boolean =>
     !mode || mode === 'uefi-preferred' || !bootModes || bootModes.includes(mode);
   const suitable = images.filter(
     ({ Architecture, flavor = wanted }) => Architecture === ARCHITECTURES[arch] && flavor === wanted,
   );
-  return suitable.find(({ BootMode }) => boots(BootMode)) ?? suitable[0];
+  const bootable = suitable.filter(({ BootMode }) => boots(BootMode));
+  return bootable.length > 0 ? bootable : suitable;
+}
+
+/** The newest image that is not deprecated, or else the newest. */
+export function imageFor(images: readonly NodeImage[], hardware: Hardware): NodeImage | undefined {
+  const suitable = imagesFor(images, hardware);
+  return suitable.find(({ deprecated }) => !deprecated) ?? suitable[0];
+}
+
+/** Bottlerocket's release, from an image's name such as `bottlerocket-aws-k8s-1.34-x86_64-v1.50.0-1a2b3c4d`. */
+export function bottlerocketRelease({ amiSelectorTerms: [term] }: Ec2Spec, image: Image | undefined): Version | undefined {
+  const pinned = /^bottlerocket@(v?\d.*)/.exec(term?.alias ?? '')?.[1];
+  return parseVersion(pinned ?? /^bottlerocket-.*-(v\d+\.\d+\.\d+)-/.exec(image?.Name ?? '')?.[1] ?? '');
 }

@@ -4,6 +4,7 @@ import {
   paginateDescribeCapacityReservations,
   paginateDescribeImages,
   paginateDescribeSecurityGroups,
+  paginateDescribeSecurityGroupVpcAssociations,
   paginateDescribeSubnets,
   type Filter,
 } from '@aws-sdk/client-ec2';
@@ -47,6 +48,9 @@ export function liveAccount({ ec2: client, ssm }: AwsClients): Account {
         zone: subnet.AvailabilityZone ?? '',
         zoneId: subnet.AvailabilityZoneId,
         freeAddresses: subnet.Ipv6Native ? Infinity : (subnet.AvailableIpAddressCount ?? 0),
+        vpc: subnet.VpcId,
+        onOutpost: subnet.OutpostArn !== undefined,
+        hasIpv6: Boolean(subnet.Ipv6CidrBlockAssociationSet?.length),
       }));
     },
 
@@ -55,7 +59,14 @@ export function liveAccount({ ec2: client, ssm }: AwsClients): Account {
         { client },
         { Filters: filters(term, 'group-id', 'group-name') },
       );
-      return (await allPages(pages, (page) => page.SecurityGroups)).flatMap(({ GroupId }) => GroupId ?? []);
+      const groups = await allPages(pages, (page) => page.SecurityGroups);
+      return groups.map(({ GroupId = '', VpcId }) => ({ id: GroupId, vpc: VpcId }));
+    },
+
+    async otherVpcs(groupId) {
+      const pages = paginateDescribeSecurityGroupVpcAssociations({ client }, { Filters: [{ Name: 'group-id', Values: [groupId] }] });
+      const associations = await allPages(pages, (page) => page.SecurityGroupVpcAssociations);
+      return associations.flatMap(({ VpcId = '', State }) => (State === 'associated' ? [VpcId] : []));
     },
 
     async images(term) {
@@ -67,7 +78,7 @@ export function liveAccount({ ec2: client, ssm }: AwsClients): Account {
         IncludeDeprecated: true,
       };
       const images = await allPages(paginateDescribeImages({ client }, input), (page) => page.Images);
-      return images.filter(({ State = 'available' }) => State === 'available');
+      return images.filter(({ State = 'available', Platform = '' }) => State === 'available' && !/windows/i.test(Platform));
     },
 
     async parameter(Name) {

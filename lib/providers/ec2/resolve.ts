@@ -1,12 +1,14 @@
 import { bootstrapOf } from '../../api/ec2-node-class.ts';
-import type { ResolvedClass } from '../../capacity/instance-type.ts';
+import { ec2Status, type Ec2Status } from '../../api/ec2-node-class-status.ts';
+import type { InstanceType, ResolvedClass } from '../../capacity/instance-type.ts';
 import { revisionOf, type Revision } from '../../capacity/revision.ts';
 import { digest } from '../../model/digest.ts';
 import { Misconfiguration } from '../provider.ts';
 import { blueprintsOf, type InstanceBlueprint } from './blueprints.ts';
 import type { TypeCandidate } from './candidates.ts';
+import { imagesFor, type NodeImage } from './images.ts';
 import { instanceTypeOf } from './instance-type.ts';
-import type { Ec2Settings } from './settings.ts';
+import type { ClassSettings, Ec2Settings } from './settings.ts';
 
 /**
  * A Secret counts by its name alone: a join token is rotated often, and is of no more use to a node that
@@ -19,7 +21,7 @@ function bootParts({ spec, template, userData }: Ec2Settings): Record<string, un
     'user data': spec.userDataFrom?.secretKeyRef ?? userData,
     kubelet: spec.kubelet,
     'CPU options': spec.cpuOptions,
-    'block devices': spec.blockDeviceMappings,
+    'block devices': spec.instanceStorePolicy ? [spec.blockDeviceMappings, spec.instanceStorePolicy] : spec.blockDeviceMappings,
   };
 }
 
@@ -31,10 +33,48 @@ function classRevision(settings: Ec2Settings): Revision {
     'security groups of additional interfaces': settings.additional.map(({ groups }) => groups),
     'public address': spec.associatePublicIPAddress,
     'placement group': settings.placementGroup?.GroupName,
-    'instance profile': spec.instanceProfile,
+    'instance profile': spec.role ? { role: spec.role } : spec.instanceProfile,
+    tenancy: spec.tenancy,
+    monitoring: spec.detailedMonitoring,
+    'connection tracking': spec.connectionTracking,
     'metadata options': spec.metadataOptions,
     tags: spec.tags,
   });
+}
+
+/**
+ * The part `image` follows the newest image even if it is deprecated, as stored claims expect. That an older one is
+ * used in its place is a part of its own.
+ */
+function withImageParts(settings: Ec2Settings, blueprint: InstanceBlueprint, type: InstanceType): InstanceType {
+  const [newest] = imagesFor(settings.images, blueprint.hardware);
+  const standIn = newest?.ImageId === blueprint.image?.ImageId ? undefined : blueprint.image?.ImageId;
+  return { ...type, revision: { ...type.revision, ...revisionOf({ image: newest?.ImageId, 'undeprecated image': standIn }) } };
+}
+
+function statusOf(settings: Ec2Settings, images: readonly NodeImage[]): Ec2Status {
+  const { subnets, groups, reservations, profile, template } = settings;
+  const inTemplate = template?.data.IamInstanceProfile;
+  const status = {
+    amis: images.map(({ ImageId = '', Name, Architecture, deprecated }) => ({ id: ImageId, name: Name, architecture: Architecture, deprecated: deprecated || undefined })),
+    subnets: subnets.map(({ id, zone, zoneId }) => ({ id, zone, zoneID: zoneId })),
+    securityGroups: groups.map((id) => ({ id })),
+    capacityReservations: reservations.map(({ CapacityReservationId = '', InstanceType, AvailabilityZone, EndDate }) => ({
+      id: CapacityReservationId,
+      instanceType: InstanceType,
+      availabilityZone: AvailabilityZone,
+      endTime: EndDate?.toISOString(),
+    })),
+    instanceProfile: profile ?? inTemplate?.Name ?? inTemplate?.Arn,
+    launchTemplate: template && { id: template.ref.LaunchTemplateId ?? '', version: template.ref.Version },
+  };
+  // It is compared with what the API server stores, which has no undefined fields.
+  return ec2Status.parse(JSON.parse(JSON.stringify(status)));
+}
+
+/** Nodes that joined through one API server's address are replaced once there is a lasting endpoint. */
+export function addressRevision({ spec, cluster }: ClassSettings): Revision {
+  return revisionOf({ 'API server address': bootstrapOf(spec) !== 'None' && cluster.isOneServer === true });
 }
 
 export interface ResolvedEc2Class {
@@ -56,11 +96,12 @@ export function resolveEc2Class(
     const example = nearest ? `: for one, ${nearest.reason}` : '';
     throw new Misconfiguration(nearest?.field ?? 'spec', `no instance type can be launched${example}`);
   }
-  const images = new Set(blueprints.map(({ image }) => image?.ImageId));
+  const images = new Map(blueprints.map(({ image }) => [image?.ImageId, image]));
   const resolvedClass = {
-    instanceTypes: blueprints.map((blueprint) => instanceTypeOf(settings, blueprint, region)),
-    bootProfile: `ec2/${digest([[...images], revisionOf(bootParts(settings))])}`,
+    instanceTypes: blueprints.map((blueprint) => withImageParts(settings, blueprint, instanceTypeOf(settings, blueprint, region))),
+    bootProfile: `ec2/${digest([[...images.keys()], revisionOf(bootParts(settings))])}`,
     revision: classRevision(settings),
+    status: statusOf(settings, [...images.values()].flatMap((image) => image ?? [])),
     leftOut: Object.fromEntries(
       exclusions.map((each) => [each.instanceType, `${each.field}: ${each.reason}`]),
     ),

@@ -1,21 +1,38 @@
-import type { RunInstancesRequest, TagSpecification } from '@aws-sdk/client-ec2';
+import type { InstanceMetadataOptionsRequest, Placement, RunInstancesRequest } from '@aws-sdk/client-ec2';
 import { z } from 'zod';
-import { Label } from '../../model/labels.ts';
-import { machineTags, type LaunchRequest } from '../provider.ts';
+import type { CapacityType } from '../../model/labels.ts';
+import { Tag } from '../provider.ts';
 import type { InstanceBlueprint } from './blueprints.ts';
+import { derivedTemplateName } from './derived-templates.ts';
 import { requestedMappings } from './disks.ts';
-import { isEfa, type InterfaceLayout } from './layout.ts';
+import { isEfa, needsDerivedTemplate, needsInterfaces, type Attachment, type InterfaceLayout } from './layout.ts';
 import type { LaunchTarget } from './room.ts';
 import type { Ec2Settings } from './settings.ts';
-import type { NetworkInterface } from './template.ts';
-
-/** A launch tags all of its interfaces alike. The VPC CNI ignores this tag on the primary one. */
-const UNMANAGED_INTERFACE = { 'node.k8s.amazonaws.com/no_manage': 'true' };
+import { tagSpecifications } from './tags.ts';
+import { isPrimary, sendsNoMetadataOptions, type NetworkInterface } from './template.ts';
 
 /** The SDK lists the types that it knows, but EC2 takes any name. */
 const instanceTypeName = z.custom<RunInstancesRequest['InstanceType']>((name) => typeof name === 'string');
 
-function interfaces(settings: Ec2Settings, layout: InterfaceLayout, place: LaunchTarget): NetworkInterface[] {
+/** What the class and the cluster's IP family ask of the node's own interfaces that have an address. */
+function addressing({ spec, ipFamily }: Ec2Settings, { spec: given, additional }: Attachment): NetworkInterface {
+  if (additional !== undefined || given.InterfaceType === 'efa-only') return {};
+  const { connectionTracking: tracking, ipPrefixCount } = spec;
+  const isIpv6 = ipFamily === 'ipv6';
+  return {
+    ...(isIpv6 && isPrimary(given) && { Ipv6AddressCount: given.Ipv6AddressCount || 1, PrimaryIpv6: true }),
+    ...(ipPrefixCount ? { [isIpv6 ? 'Ipv6PrefixCount' : 'Ipv4PrefixCount']: ipPrefixCount } : {}),
+    ...(tracking && {
+      ConnectionTrackingSpecification: {
+        TcpEstablishedTimeout: tracking.tcpEstablishedTimeout,
+        UdpStreamTimeout: tracking.udpStreamTimeout,
+        UdpTimeout: tracking.udpTimeout,
+      },
+    }),
+  };
+}
+
+function interfaces(settings: Ec2Settings, layout: InterfaceLayout, place: Launch['place']): NetworkInterface[] {
   const { spec, groups, efaGroups, additional, fixedSubnets } = settings;
   return layout.map((attachment, at) => {
     const { additional: index = -1, spec: given } = attachment;
@@ -28,6 +45,7 @@ function interfaces(settings: Ec2Settings, layout: InterfaceLayout, place: Launc
     return {
       DeleteOnTermination: true,
       ...given,
+      ...addressing(settings, attachment),
       SubnetId: place.additionalSubnets[index] ?? fixed ?? place.subnet,
       Groups: Groups.length > 0 ? Groups : undefined,
       // Beside a second interface EC2 refuses the flag, even as false.
@@ -39,50 +57,30 @@ function interfaces(settings: Ec2Settings, layout: InterfaceLayout, place: Launc
 function network(
   settings: Ec2Settings,
   layout: InterfaceLayout,
-  place: LaunchTarget,
+  place: Launch['place'],
 ): Partial<RunInstancesRequest> {
-  const { spec, groups, template } = settings;
-  const isPlain =
-    layout.length === 1 &&
-    !layout.some(isEfa) &&
-    !template?.data.NetworkInterfaces?.length &&
-    spec.associatePublicIPAddress === undefined;
-  if (!isPlain) return { NetworkInterfaces: interfaces(settings, layout, place) };
-  const SecurityGroupIds = spec.securityGroupSelectorTerms.length > 0 ? [...groups] : undefined;
-  return { SubnetId: place.subnet, SecurityGroupIds };
+  const { spec, groups, ipFamily } = settings;
+  if (needsInterfaces(settings, layout)) return { NetworkInterfaces: interfaces(settings, layout, place) };
+  return {
+    SubnetId: place.subnet,
+    SecurityGroupIds: spec.securityGroupSelectorTerms.length > 0 ? [...groups] : undefined,
+    ...(ipFamily === 'ipv6' && { Ipv6AddressCount: 1, EnablePrimaryIpv6: true }),
+  };
 }
 
-/** A request's tags replace the template's, so those are sent again. */
-function tagSpecifications(
-  settings: Ec2Settings,
-  request: LaunchRequest,
-  cluster: string,
-): TagSpecification[] {
-  const { spec, template } = settings;
-  const { capacityType } = request.shape;
-  const ours = { ...spec.tags, ...machineTags(cluster, request), [Label.capacityType]: capacityType };
-  const resources = ['instance', 'volume', 'network-interface', 'spot-instances-request'] as const;
-  return resources
-    .filter((resource) => resource !== 'spot-instances-request' || capacityType === 'spot')
-    .map((ResourceType) => {
-      const inTemplate = (template?.data.TagSpecifications ?? [])
-        .flatMap((each) => (each.ResourceType === ResourceType ? (each.Tags ?? []) : []))
-        .map(({ Key = '', Value = '' }) => [Key, Value] as const);
-      const unmanaged = ResourceType === 'network-interface' && spec.additionalNetworkInterfaces.length > 0;
-      const tags = { ...Object.fromEntries(inTemplate), ...ours, ...(unmanaged && UNMANAGED_INTERFACE) };
-      return { ResourceType, Tags: Object.entries(tags).map(([Key, Value]) => ({ Key, Value })) };
-    });
-}
 
 function market(
-  { template }: Ec2Settings,
-  { shape }: LaunchRequest,
-  { reservation }: LaunchTarget,
+  { spec, template }: Ec2Settings,
+  capacityType: CapacityType,
+  { reservation }: Launch['place'],
 ): Partial<RunInstancesRequest> {
-  if (shape.capacityType === 'spot') {
+  if (capacityType === 'spot') {
     return template?.data.InstanceMarketOptions ? {} : { InstanceMarketOptions: { MarketType: 'spot' } };
   }
-  if (shape.capacityType === 'on-demand') return {};
+  if (capacityType === 'on-demand') {
+    const { capacityReservationPreference: CapacityReservationPreference } = spec;
+    return CapacityReservationPreference ? { CapacityReservationSpecification: { CapacityReservationPreference } } : {};
+  }
   const CapacityReservationId = reservation?.CapacityReservationId ?? '<a selected reservation>';
   return {
     CapacityReservationSpecification: { CapacityReservationTarget: { CapacityReservationId } },
@@ -95,48 +93,68 @@ function market(
   };
 }
 
-function overrides({ spec, template, placementGroup }: Ec2Settings): Partial<RunInstancesRequest> {
-  const { instanceProfile: profile, metadataOptions: metadata, placementGroupSelector } = spec;
+/**
+ * With no template, a required token and one hop keep pods from the node's credentials and boot data. Tags are kept
+ * out of the metadata, where EC2 refuses the "/" in their keys. A template with no options at all may be in a region
+ * that refuses them, so none are added to it.
+ */
+function metadataOptions({ spec, template, ipFamily }: Ec2Settings): InstanceMetadataOptionsRequest | undefined {
+  const { metadataOptions: own } = spec;
+  if (sendsNoMetadataOptions(spec) || (template && !own && !template.data.MetadataOptions)) return undefined;
   const { State: _state, ...inTemplate } = template?.data.MetadataOptions ?? {};
-  const { GroupId: _id, GroupName: _name, ...placement } = template?.data.Placement ?? {};
-  const { GroupId, GroupName } = placementGroup ?? {};
+  const base: InstanceMetadataOptionsRequest = template
+    ? inTemplate
+    : { HttpEndpoint: 'enabled', HttpTokens: 'required', HttpPutResponseHopLimit: 1, HttpProtocolIpv6: ipFamily === 'ipv6' ? 'enabled' : undefined };
   return {
-    IamInstanceProfile: profile ? { [profile.startsWith('arn:') ? 'Arn' : 'Name']: profile } : undefined,
-    Placement: placementGroupSelector && {
-      ...placement,
-      ...(placementGroupSelector.id ? { GroupId } : { GroupName }),
-    },
-    MetadataOptions: metadata && {
-      ...inTemplate,
-      HttpEndpoint: metadata.httpEndpoint ?? inTemplate.HttpEndpoint,
-      HttpProtocolIpv6: metadata.httpProtocolIPv6 ?? inTemplate.HttpProtocolIpv6,
-      HttpPutResponseHopLimit: metadata.httpPutResponseHopLimit ?? inTemplate.HttpPutResponseHopLimit,
-      HttpTokens: metadata.httpTokens ?? inTemplate.HttpTokens,
-    },
+    HttpEndpoint: own?.httpEndpoint ?? base.HttpEndpoint,
+    HttpProtocolIpv6: own?.httpProtocolIPv6 ?? base.HttpProtocolIpv6,
+    HttpPutResponseHopLimit: own?.httpPutResponseHopLimit ?? base.HttpPutResponseHopLimit,
+    HttpTokens: own?.httpTokens ?? base.HttpTokens,
+    InstanceMetadataTags: 'disabled',
   };
+}
+
+function placement({ spec, template, placementGroup }: Ec2Settings): Placement | undefined {
+  const { placementGroupSelector: selector, tenancy } = spec;
+  if (!selector && !tenancy) return undefined;
+  const { GroupId, GroupName, ...rest } = template?.data.Placement ?? {};
+  const selected = selector?.id ? { GroupId: placementGroup?.GroupId } : { GroupName: placementGroup?.GroupName };
+  return { ...rest, ...(selector ? selected : { GroupId, GroupName }), ...(tenancy && { Tenancy: tenancy }) };
+}
+
+/** What tells one launch of a blueprint from another. */
+export interface Launch {
+  readonly token?: string;
+  readonly capacityType: CapacityType;
+  /** The tags that say whose machine it is. */
+  readonly owner: Readonly<Record<string, string>>;
+  readonly place: Pick<LaunchTarget, 'subnet' | 'additionalSubnets' | 'reservation'>;
 }
 
 /** All of the request but its user data. What neither the class nor the plan asks for is left to the template. */
 export function runInput(
   settings: Ec2Settings,
-  { image, cpu, layout }: InstanceBlueprint,
-  place: LaunchTarget,
-  request: LaunchRequest,
-  cluster: string,
+  { hardware, image, cpu, layout }: InstanceBlueprint,
+  { token, capacityType, owner, place }: Launch,
 ): RunInstancesRequest {
+  const { spec, template, profile } = settings;
+  const derived = needsDerivedTemplate(settings, layout) && derivedTemplateName(settings, owner[Tag.cluster] ?? '');
   return {
-    ClientToken: request.token,
+    ClientToken: token,
     MinCount: 1,
     MaxCount: 1,
-    LaunchTemplate: settings.template?.ref,
-    InstanceType: instanceTypeName.parse(request.shape.instanceType),
+    LaunchTemplate: derived ? { LaunchTemplateName: derived, Version: '1' } : template?.ref,
+    InstanceType: instanceTypeName.parse(hardware.name),
     // Sent for a template's image too, since an SSM parameter there could move between repeats.
     ImageId: image?.ImageId,
     CpuOptions: cpu.request,
-    BlockDeviceMappings: requestedMappings(settings),
+    BlockDeviceMappings: requestedMappings(settings, image),
     ...network(settings, layout, place),
-    ...overrides(settings),
-    ...market(settings, request, place),
-    TagSpecifications: tagSpecifications(settings, request, cluster),
+    IamInstanceProfile: profile ? { [profile.startsWith('arn:') ? 'Arn' : 'Name']: profile } : undefined,
+    Placement: placement(settings),
+    MetadataOptions: metadataOptions(settings),
+    Monitoring: spec.detailedMonitoring === undefined ? undefined : { Enabled: spec.detailedMonitoring },
+    ...market(settings, capacityType, place),
+    TagSpecifications: tagSpecifications(settings, owner, capacityType),
   };
 }

@@ -9,33 +9,22 @@ export function isPrimary({ NetworkCardIndex = 0, DeviceIndex = 0 }: NetworkInte
   return NetworkCardIndex === 0 && DeviceIndex === 0;
 }
 
-export const MOVE_GROUPS =
-  'move them into its first interface (in Terraform, from vpc_security_group_ids to network_interfaces { security_groups })';
-
-/** EC2 refuses these beside any interface, and a request cannot take them back. */
+/** EC2 refuses these beside any interface, and those by name beside a subnet too. A request cannot take them back. */
 export function hasOuterGroups(template: Ec2LaunchTemplate | undefined): boolean {
-  return Boolean(template?.data.SecurityGroupIds?.length);
+  return Boolean(template?.data.SecurityGroupIds?.length || template?.data.SecurityGroups?.length);
 }
 
-function needOfInterfaces({ data }: Ec2LaunchTemplate, spec: Ec2Spec): string | undefined {
-  if (data.NetworkInterfaces?.length) return 'its own interfaces';
-  if (spec.efa.mode === 'Always') return 'EFAs';
-  if (spec.additionalNetworkInterfaces.length > 0) return 'additionalNetworkInterfaces';
-  return spec.associatePublicIPAddress === undefined ? undefined : 'associatePublicIPAddress';
+/** `metadataOptions: {}` is for regions that refuse any. */
+export function sendsNoMetadataOptions({ metadataOptions }: Ec2Spec): boolean {
+  return metadataOptions !== undefined && Object.values(metadataOptions).every((value) => value === undefined);
 }
 
 /** What EC2 stores in a template, and then refuses beside what Updraft sends. */
-function clashWith(template: Ec2LaunchTemplate, spec: Ec2Spec): string | undefined {
-  const { SecurityGroups, InstanceRequirements, MetadataOptions } = template.data;
-  const need = hasOuterGroups(template) && needOfInterfaces(template, spec);
-  if (need)
-    return `has security groups outside an interface, which EC2 refuses beside ${need}: ${MOVE_GROUPS}`;
-  if (SecurityGroups?.length)
-    return 'has security groups by name, which EC2 refuses beside a subnet: give their ids';
-  if (InstanceRequirements)
+function clashWith({ data }: Ec2LaunchTemplate, spec: Ec2Spec): string | undefined {
+  if (data.InstanceRequirements)
     return "has instance requirements, which RunInstances refuses: move them to the pool's requirements";
-  return MetadataOptions?.InstanceMetadataTags === 'enabled'
-    ? 'shows tags in instance metadata, where EC2 refuses the "/" in the keys of Updraft\'s tags: disable instance metadata tags'
+  return data.MetadataOptions?.InstanceMetadataTags === 'enabled' && sendsNoMetadataOptions(spec)
+    ? 'shows tags in instance metadata, where EC2 refuses the "/" in the keys of Updraft\'s tags: remove the empty metadataOptions, so that Updraft can turn that off'
     : undefined;
 }
 

@@ -1,4 +1,4 @@
-import { gunzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { userDataProblem } from '../../api/boot-fields.ts';
 import { bootstrapOf, type Ec2Spec } from '../../api/ec2-node-class.ts';
 import { bootSettings } from '../../capacity/boot-settings.ts';
@@ -8,21 +8,19 @@ import type { Environment } from '../environment.ts';
 import { Misconfiguration, type LaunchRequest } from '../provider.ts';
 import { plannedKubelet } from '../reservations.ts';
 import type { Account, Ec2LaunchTemplate } from './account.ts';
-
-/** What boot data is made from. */
-interface BootSource {
-  readonly spec: Ec2Spec;
-  readonly userData?: Awaited<ReturnType<typeof readUserData>>;
-}
+import { bottlerocketRelease, type NodeImage } from './images.ts';
+import type { ClassSettings } from './settings.ts';
 
 /** EC2's limit, before base64. */
 const MOST_BYTES = 16 * 1024;
 const MOST_UNPACKED_BYTES = 64 * MOST_BYTES;
 
+const isGzip = (bytes: Buffer): boolean => bytes[0] === 0x1f && bytes[1] === 0x8b;
+
 /** Terraform's cloudinit_config compresses by default. */
 function unpacked(base64: string): string {
   const bytes = Buffer.from(base64, 'base64');
-  if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return bytes.toString();
+  if (!isGzip(bytes)) return bytes.toString();
   try {
     return gunzipSync(bytes, { maxOutputLength: MOST_UNPACKED_BYTES }).toString();
   } catch {
@@ -72,33 +70,41 @@ export async function readUserData(
       'Template needs a script, but the launch template has no user data',
     );
   }
-  const problem = text && (userDataProblem(family, text) ?? sizeProblem(text));
+  const problem = text && userDataProblem(family, text);
   if (problem) throw new Misconfiguration(sourceOf(spec), `the user data ${problem}`);
+  if (text) packed({ spec, template }, text, 'the user data');
   return text;
 }
 
-function sizeProblem(text: string): string | undefined {
-  const bytes = Buffer.byteLength(text);
-  return bytes > MOST_BYTES
-    ? `has ${bytes} bytes, but EC2 takes ${MOST_BYTES}: have a short script fetch the rest`
-    : undefined;
+/** Text that is too long is compressed, for the EKS images and for an image whose template shows that it reads gzip. */
+function packed({ spec, template }: Pick<ClassSettings, 'spec' | 'template'>, text: string, what: string): Buffer {
+  const plain = Buffer.from(text);
+  if (plain.length <= MOST_BYTES) return plain;
+  const readsGzip = bootstrapOf(spec) !== 'Template' || isGzip(Buffer.from(template?.data.UserData ?? '', 'base64'));
+  const bytes = readsGzip ? gzipSync(plain, { level: 9 }) : plain;
+  if (bytes.length <= MOST_BYTES) return bytes;
+  throw new Misconfiguration(
+    sourceOf(spec),
+    `${what} has ${bytes.length} bytes${readsGzip ? ' when compressed' : ''}, but EC2 takes ${MOST_BYTES}: have a short script fetch the rest`,
+  );
 }
 
-type Node = Pick<BootRequest, 'settings' | 'kubelet' | 'shape'>;
+type Node = Pick<BootRequest, 'settings' | 'kubelet' | 'shape' | 'userData'>;
 
-async function render(
-  spec: Ec2Spec,
-  node: Node,
-  userData: string | undefined,
-  environment: Environment,
-): Promise<string | undefined> {
-  const cluster = { ...(await environment.clusterFacts()), name: environment.clusterName };
-  const rendered = bootData({ ...node, family: bootstrapOf(spec), cluster, userData });
-  if (rendered.kind === 'misconfigured') throw new Misconfiguration(rendered.field, rendered.message);
-  const problem = sizeProblem(rendered.text ?? '');
-  if (problem)
-    throw new Misconfiguration(sourceOf(spec), `with the node's settings, the user data ${problem}`);
-  return rendered.text;
+function render(settings: ClassSettings, image: NodeImage | undefined, node: Node): Buffer | undefined {
+  const { spec, cluster } = settings;
+  const rendered = bootData({
+    ...node,
+    family: bootstrapOf(spec),
+    cluster,
+    localDisks: spec.instanceStorePolicy,
+    release: bottlerocketRelease(spec, image),
+  });
+  if (rendered.kind === 'misconfigured') {
+    const cause = rendered.field === 'spec.bootstrap' && cluster.problem ? `${cluster.problem}, and ` : '';
+    throw new Misconfiguration(rendered.field, cause + rendered.message);
+  }
+  return rendered.text === undefined ? undefined : packed(settings, rendered.text, "with the node's settings, the user data");
 }
 
 const LEAST_NODE: Node = {
@@ -107,22 +113,25 @@ const LEAST_NODE: Node = {
 };
 
 /** Finds what would fail every launch, such as a missing fact of the cluster, before a pod depends on one. */
-export async function tryUserData({ spec, userData }: BootSource, environment: Environment): Promise<void> {
-  await render(spec, LEAST_NODE, userData, environment);
+export function tryUserData(settings: ClassSettings): void {
+  const { spec, images, userData } = settings;
+  render(settings, images[0], { ...LEAST_NODE, kubelet: spec.kubelet, userData });
 }
 
 /** In base64. A Secret is read anew for each launch, since its token may have just been replaced. */
 export async function renderUserData(
   { claim, instanceType, shape }: LaunchRequest,
-  { spec, userData }: BootSource,
+  settings: ClassSettings,
+  image: NodeImage | undefined,
   environment: Environment,
 ): Promise<string | undefined> {
+  const { spec, userData } = settings;
   const fresh = spec.userDataFrom?.secretKeyRef && (await userDataOf(spec, environment));
   const node = {
     settings: bootSettings(shape, claim.name),
     kubelet: plannedKubelet(spec, instanceType.capacity),
     shape,
+    userData: fresh ?? userData,
   };
-  const text = await render(spec, node, fresh ?? userData, environment);
-  return text === undefined ? undefined : Buffer.from(text).toString('base64');
+  return render(settings, image, node)?.toString('base64');
 }

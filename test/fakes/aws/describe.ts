@@ -97,6 +97,11 @@ export const describeActions = {
     return answer(account, 'SecurityGroups', groups, input, paths);
   },
 
+  DescribeSecurityGroupVpcAssociations(account, input) {
+    const all = account.groups.flatMap(({ GroupId, otherVpcs = [] }) => otherVpcs.map((VpcId) => ({ GroupId, VpcId, State: 'associated' })));
+    return answer(account, 'SecurityGroupVpcAssociations', all, input, { 'group-id': 'GroupId' });
+  },
+
   DescribeImages(account, input) {
     const owners = input.Owners?.map((owner) => (owner === 'self' ? OWNER : owner));
     const images = named(account.images, 'ImageId', input.ImageIds, 'InvalidAMIID.NotFound').filter(

@@ -1,4 +1,4 @@
-// As much of IAM as a policy of Allow statements with StringEquals conditions needs.
+// As much of IAM as a policy of Allow statements needs, by AWS's Service Authorization Reference.
 import { OWNER, REGION, tagsOf } from './account.ts';
 import { wildcard } from './describe.ts';
 import { tagsFor, withTemplate } from './instances.ts';
@@ -7,7 +7,7 @@ const ec2 = (resource, owner = OWNER) => `arn:aws:ec2:${REGION}:${owner}:${resou
 const keyed = (prefix, tags) =>
   Object.fromEntries(Object.entries(tags).map(([key, value]) => [`${prefix}/${key}`, value]));
 
-/** RunInstances is checked once for each resource that it uses or creates. A profile is named as its role. */
+/** RunInstances is checked once for each resource that it uses or creates. */
 function launchNeeds(account, input) {
   const settings = withTemplate(account, input);
   const { IamInstanceProfile: profile, TagSpecifications = [] } = settings;
@@ -21,7 +21,7 @@ function launchNeeds(account, input) {
   };
   const tagged = TagSpecifications.map(({ ResourceType }) => ResourceType);
   const run = (resource, context = {}) => ({ action: 'ec2:RunInstances', resource, context });
-  const role = profile && `arn:aws:iam::${OWNER}:role/${profile.Name ?? profile.Arn.split('/').at(-1)}`;
+  const role = account.profiles.find(({ InstanceProfileName, Arn }) => InstanceProfileName === profile?.Name || Arn === profile?.Arn)?.Roles[0];
   return [
     run(ec2('image/id', '')),
     ...Object.keys(used).flatMap((kind) => (used[kind] ? [run(ec2(`${kind}/id`))] : [])),
@@ -33,11 +33,18 @@ function launchNeeds(account, input) {
       resource: ec2(`${kind}/*`),
       context: { 'ec2:CreateAction': 'RunInstances' },
     })),
-    ...(role
-      ? [{ action: 'iam:PassRole', resource: role, context: { 'iam:PassedToService': 'ec2.amazonaws.com' } }]
-      : []),
+    ...(role ? [passing(role)] : []),
     ...(settings.ImageId?.startsWith('resolve:ssm:') ? [resolving(settings.ImageId)] : []),
   ];
+}
+
+const passing = ({ Arn }) => ({ action: 'iam:PassRole', resource: Arn, context: { 'iam:PassedToService': 'ec2.amazonaws.com' } });
+
+function profileNeeds(account, action, { InstanceProfileName: name, Path, PathPrefix, RoleName }) {
+  const known = account.profiles.find(({ InstanceProfileName }) => InstanceProfileName === name);
+  const resource = known?.Arn ?? `arn:aws:iam::${OWNER}:instance-profile${Path ?? PathPrefix ?? '/'}${name ?? ''}`;
+  const role = account.roles.find((each) => each.RoleName === RoleName) ?? { Arn: `arn:aws:iam::${OWNER}:role/${RoleName}` };
+  return [{ action, resource }, ...(action === 'iam:AddRoleToInstanceProfile' ? [passing(role)] : [])];
 }
 
 function parameter(name) {
@@ -56,9 +63,22 @@ export function needsOf(account, { service, action: name, input }) {
   if (name === 'TerminateInstances' || name === 'DeleteTags') {
     return (input.InstanceIds ?? input.Resources).map((id) => {
       const tags = tagsOf(account.instances.find(({ InstanceId }) => InstanceId === id) ?? {});
-      return { action, resource: ec2(`instance/${id}`), context: keyed('aws:ResourceTag', tags) };
+      return { action, resource: ec2(`instance/${id}`), context: { ...keyed('aws:ResourceTag', tags), 'aws:TagKeys': input.Tags?.map(({ Key }) => Key) } };
     });
   }
+  if (name === 'CreateLaunchTemplate') {
+    const resource = ec2('launch-template/*');
+    return [
+      { action, resource, context: keyed('aws:RequestTag', tagsFor(input, 'launch-template')) },
+      { action: 'ec2:CreateTags', resource, context: { 'ec2:CreateAction': name } },
+    ];
+  }
+  if (name === 'DeleteLaunchTemplate') {
+    const template = account.templates.find(({ LaunchTemplateId }) => LaunchTemplateId === input.LaunchTemplateId);
+    return [{ action, resource: ec2(`launch-template/${input.LaunchTemplateId}`), context: keyed('aws:ResourceTag', tagsOf(template ?? {})) }];
+  }
+  if (service === 'iam') return profileNeeds(account, action, input);
+  if (service === 'eks') return [{ action, resource: `arn:aws:eks:${REGION}:${OWNER}:cluster/${input.name}` }];
   if (service === 'ssm') return [{ action, resource: parameter(input.Name) }];
   if (service !== 'sqs') return [{ action, resource: '*' }];
   return [
@@ -69,13 +89,31 @@ export function needsOf(account, { service, action: name, input }) {
   ];
 }
 
+const matches = (patterns, text) => [patterns].flat().some((pattern) => wildcard(pattern).test(text));
+
+const OPERATORS = {
+  StringEquals: (wanted, value) => [wanted].flat().includes(value),
+  'ForAllValues:StringLike': (wanted, values = []) => values.every((value) => matches(wanted, value)),
+  Null: (wanted, value) => String(value === undefined) === wanted,
+};
+
 export function allows({ Statement }, { action, resource, context }) {
   const known = { 'aws:RequestedRegion': REGION, ...context };
-  const matches = (patterns, text) => [patterns].flat().some((pattern) => wildcard(pattern).test(text));
-  return Statement.some(({ Effect, Action, Resource, Condition: { StringEquals = {}, ...others } = {} }) => {
-    if (Effect !== 'Allow' || Object.keys(others).length > 0)
+  return Statement.some(({ Effect, Action, Resource, Condition = {} }) => {
+    if (Effect !== 'Allow' || Object.keys(Condition).some((operator) => !OPERATORS[operator]))
       throw new Error('the fake cannot judge this policy');
-    const holds = Object.entries(StringEquals).every(([key, value]) => known[key] === value);
+    const holds = Object.entries(Condition).every(([operator, tests]) =>
+      Object.entries(tests).every(([key, wanted]) => OPERATORS[operator](wanted, known[key])),
+    );
     return holds && matches(Action, action) && matches(Resource, resource);
   });
+}
+
+/** True, or the denial in IAM's words, which name the first need that the policy does not meet. */
+export function judge(account, policy, call) {
+  call.needs = needsOf(account, call);
+  const unmet = call.needs.find((need) => !allows(policy, need));
+  if (!unmet) return true;
+  const { action, resource } = unmet;
+  return `User: arn:aws:sts::${OWNER}:assumed-role/updraft/pod is not authorized to perform: ${action} on resource: ${resource} because no identity-based policy allows the ${action} action.`;
 }

@@ -96,6 +96,23 @@ function placementFor(account, type, zone, placement = {}) {
   return { ...placement, AvailabilityZone, GroupName: group.GroupName, GroupId: group.GroupId };
 }
 
+function profileFor(account, { IamInstanceProfile: asked }) {
+  if (!asked) return undefined;
+  const profile = account.profiles.find(
+    ({ InstanceProfileName, Arn, CreateDate }) =>
+      (InstanceProfileName === asked.Name || Arn === asked.Arn) && account.clock.now() >= CreateDate + account.profileLag,
+  );
+  return profile ? { Arn: profile.Arn } : invalid(`Value (${asked.Name ?? asked.Arn}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name`);
+}
+
+/** The EC2 guide, "View tags for your EC2 instances using instance metadata", limits the keys of such an instance's tags. */
+function metadataFor(account, settings) {
+  const options = { HttpTokens: 'optional', HttpPutResponseHopLimit: 2, ...account.metadataDefaults, ...settings.MetadataOptions };
+  const odd = Object.keys(tagsFor(settings, 'instance')).find((key) => !/^[\w+=.,:@-]+$/.test(key));
+  if (options.InstanceMetadataTags === 'enabled' && odd) invalid(`'${odd}' is not a valid tag key. Tag keys must match pattern ([0-9a-zA-Z\\-_+=,.@:]{1,255}), and must not be a reserved name ('.', '..', '_index')`);
+  return options;
+}
+
 function launch(account, input, settings) {
   const type =
     account.type(settings.InstanceType) ??
@@ -133,12 +150,15 @@ function launch(account, input, settings) {
     InstanceLifecycle: isSpot ? 'spot' : undefined,
     Placement: placementFor(account, type, zone, settings.Placement),
     CpuOptions: cpuOptionsFor(type, settings.CpuOptions),
+    IamInstanceProfile: profileFor(account, settings),
+    MetadataOptions: metadataFor(account, settings),
     CapacityReservationId: reservation?.CapacityReservationId,
     SubnetId,
     SecurityGroups: Groups,
     NetworkInterfaces,
     Tags: tagList(tagsFor(settings, 'instance')),
     interfaceTags: tagsFor(settings, 'network-interface'),
+    volumeTags: tagsFor(settings, 'volume'),
     disks: disksFor(image, settings),
     userData,
     reservation,
@@ -164,7 +184,7 @@ export const instanceActions = {
       settings.SubnetId ?? settings.NetworkInterfaces?.[0].SubnetId,
     )?.AvailabilityZone;
     const key = `${zone} ${input.ClientToken}`;
-    const earlier = account.tokens.get(key);
+    const earlier = input.DryRun ? undefined : account.tokens.get(key);
     if (earlier && !isDeepStrictEqual(earlier.input, input)) {
       refuse(
         'IdempotentParameterMismatch',

@@ -21,6 +21,7 @@ export const USUAL_SPEC = {
   amiSelectorTerms: [{ alias: 'al2023@latest' }],
   subnetSelectorTerms: [{ tags: { cluster: 'prod' } }],
   securityGroupSelectorTerms: [{ tags: { cluster: 'prod' } }],
+  instanceProfile: 'nodes',
 };
 
 /** A class that takes its image and groups from the template `own`. */
@@ -97,9 +98,12 @@ export async function offerOf(provider, spec = {}, catalog?) {
   };
 }
 
+/** The environment of `serve`, as against that of `plan`. */
+export const SERVING = { client: {}, launches: true };
+
 /** A fake account and a provider, on a clock that moves only while a launch is pending. */
-export async function cloud() {
-  const environment = environmentOf();
+export async function cloud(settings = {}) {
+  const environment = { ...environmentOf(), ...settings };
   const { clock } = environment;
   const aws = await FakeAws.start({ clock, throttles: false });
   onTestFinished(() => aws.stop());

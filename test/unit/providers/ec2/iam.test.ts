@@ -1,10 +1,11 @@
-import { RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
+import { readFileSync } from 'node:fs';
+import { DeleteLaunchTemplateCommand, DeleteTagsCommand, RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
+import { DeleteInstanceProfileCommand } from '@aws-sdk/client-iam';
 import { GetParameterCommand } from '@aws-sdk/client-ssm';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { createAwsClients } from '../../../../lib/providers/ec2/clients.ts';
 import { systemClock } from '../../../../lib/runtime/clock.ts';
 import { tagList } from '../../../fakes/aws/account.ts';
-import { needsOf } from '../../../fakes/aws/iam.ts';
 import { FakeAws } from '../../../fakes/aws/server.ts';
 import { ec2Provider, enforcePolicy, requestsFor, shippedPolicy } from '../../../support/ec2.ts';
 
@@ -17,14 +18,19 @@ afterEach(() => aws.stop());
 
 test('the policy allows every call that the provider makes, and no action besides', async () => {
   enforcePolicy(aws, 'ours');
-  aws.addTemplate('workers', { KeyName: 'operators' });
+  aws.addCluster('ours', 'a certificate');
+  aws.addTemplate('workers', { KeyName: 'operators', SecurityGroupIds: ['sg-nodes'] });
   aws.addPlacementGroup('close', 'cluster');
   aws.addReservation('cr-paid', 'm5.large', 'us-east-1a', 1);
+  aws.subnet('subnet-c').VpcId = 'vpc-2';
   aws.parameters.set('/nodes/boot', '#!/bin/sh\n');
   aws.send('notices', 'noise');
-  const provider = ec2Provider(aws);
+  const provider = ec2Provider(aws, 'ours', { client: {}, launches: true }, { isEks: true });
   const request = await requestsFor(provider, {
+    role: 'nodes',
+    instanceProfile: undefined,
     launchTemplate: { name: 'workers' },
+    additionalNetworkInterfaces: [{}],
     placementGroupSelector: { name: 'close' },
     capacityReservationSelectorTerms: [{ id: 'cr-paid' }],
     userDataFrom: { ssmParameter: '/nodes/boot' },
@@ -34,20 +40,28 @@ test('the policy allows every call that the provider makes, and no action beside
     const launching = request({ capacityType, zone: 'us-east-1a' });
     await provider.launch(launching, (await provider.prepare(launching)).parameters);
   }
-  const machines = await provider.list({ nodeClasses: [], parameters: [] });
+  const nothing = { nodeClasses: [], parameters: [] };
+  const machines = await provider.list(nothing);
   expect(machines).toHaveLength(3);
   await provider.release(machines[0]);
   for (const machine of machines) await provider.terminate(machine);
   await provider.receiveNotices(async () => {}, new AbortController().signal);
-
-  expect(aws.calls.filter(({ error }) => error)).toEqual([]);
   expect(aws.alive()).toHaveLength(1);
-  const needed = aws.calls.flatMap((call) => needsOf(aws, call)).map(({ action }) => action);
+  aws.terminate(aws.alive()[0]);
+  await provider.sweep(nothing);
+
+  expect(aws.calls.filter(({ error = 'DryRunOperation' }) => error !== 'DryRunOperation')).toEqual([]);
+  const needed = aws.calls.flatMap(({ needs }) => needs).map(({ action }) => action);
   expect(new Set(shippedPolicy('ours').Statement.flatMap(({ Action }) => Action))).toEqual(new Set(needed));
 });
 
-test("the policy keeps Updraft from other clusters' machines, other roles and other parameters", async () => {
-  const { ec2, ssm } = createAwsClients(aws.settings, systemClock);
+test('the policy fits in a managed policy, with the longest cluster name, and names no one partition', () => {
+  expect(JSON.stringify(shippedPolicy('c'.repeat(100))).length).toBeLessThan(6144);
+  expect(readFileSync(new URL('../../../../deploy/iam/ec2-policy.json', import.meta.url), 'utf8')).not.toContain('arn:aws');
+});
+
+test("the policy keeps Updraft from others' machines, tags, templates, roles, profiles and parameters", async () => {
+  const { ec2, iam, ssm } = createAwsClients(aws.settings, systemClock);
   const run = (cluster, role = 'nodes') =>
     new RunInstancesCommand({
       MinCount: 1,
@@ -64,11 +78,16 @@ test("the policy keeps Updraft from other clusters' machines, other roles and ot
   const { Instances } = await ec2.send(run('theirs'));
   enforcePolicy(aws, 'ours');
 
-  await ec2.send(run('ours'));
+  aws.addRole('admin');
+  aws.addProfile('admin', 'admin');
+  const Resources = [(await ec2.send(run('ours'))).Instances[0].InstanceId];
+  const untag = [[{ Key: 'team' }], undefined].map((Tags) => new DeleteTagsCommand({ Resources, Tags }));
+  const deleteTemplate = new DeleteLaunchTemplateCommand({ LaunchTemplateId: aws.addTemplate('own', {}).LaunchTemplateId });
   const terminate = new TerminateInstancesCommand({ InstanceIds: [Instances[0].InstanceId] });
-  for (const command of [terminate, run('theirs'), run(undefined), run('ours', 'admin')]) {
+  for (const command of [terminate, ...untag, deleteTemplate, run('theirs'), run(undefined), run('ours', 'admin')]) {
     await expect(ec2.send(command)).rejects.toMatchObject({ name: 'UnauthorizedOperation' });
   }
+  await expect(iam.send(new DeleteInstanceProfileCommand({ InstanceProfileName: 'nodes' }))).rejects.toMatchObject({ name: 'AccessDenied' });
   await expect(ssm.send(new GetParameterCommand({ Name: '/billing/key' }))).rejects.toMatchObject({
     name: 'AccessDeniedException',
   });
