@@ -49,7 +49,8 @@ export function validateKind(
   if (error) return { refusal: describeIssues(error) };
   const zero = zeroThresholdProblem(object.spec);
   if (zero) return { refusal: `${formatPath(zero.path)}: ${zero.message}` };
-  if (kind === Ec2NodeClasses && lacksRole(Ec2NodeClasses.schema.parse(written).spec)) return { refusal: `spec.role: ${NO_ROLE}` };
+  if (kind === Ec2NodeClasses && lacksRole(Ec2NodeClasses.schema.parse(written).spec))
+    return { refusal: `spec.role: ${NO_ROLE}` };
   const pool = kind === NodePools ? NodePools.schema.parse(written) : undefined;
   const [refusal, unlimited] = pool ? [expiryProblem(pool), unlimitedWarning(pool)] : [];
   if (refusal) return { refusal };

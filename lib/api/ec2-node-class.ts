@@ -283,7 +283,11 @@ const spec = fields
   );
 
 const schema = z
-  .object({ metadata, spec: spec.describe('How machines are launched.'), status: ec2Status.optional().describe('What Updraft observed.') })
+  .object({
+    metadata,
+    spec: spec.describe('How machines are launched.'),
+    status: ec2Status.optional().describe('What Updraft observed.'),
+  })
   .describe('An EC2NodeClass launches EC2 instances, from your own launch template if you name one.');
 
 export type Ec2NodeClass = z.output<typeof schema>;

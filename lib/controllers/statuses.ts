@@ -5,7 +5,15 @@ import { NODE_CLASS_KINDS, type NodeClass } from '../api/node-class.ts';
 import { NodeOverlays } from '../api/node-overlay.ts';
 import { NodePools, type NodePool } from '../api/node-pool.ts';
 import type { OverlayEffects } from '../capacity/overlay-effects.ts';
-import { classFinding, disruptionFindings, notReady, overlayFindings, poolFinding, ready, type Report } from '../decisions/statuses.ts';
+import {
+  classFinding,
+  disruptionFindings,
+  notReady,
+  overlayFindings,
+  poolFinding,
+  ready,
+  type Report,
+} from '../decisions/statuses.ts';
 import { claimsByPool, type Fleet } from '../fleet/fleet.ts';
 import type { CheckedCache } from '../fleet/live/caches.ts';
 import type { ClassState } from '../fleet/pools.ts';

@@ -17,7 +17,10 @@ export function signInOf(family: BootFamily, userData = ''): SignIn {
   if (family === 'AL2023') {
     const own = readAl2023(userData);
     const configs = typeof own === 'string' ? [] : own.nodeConfigs;
-    return { byRole: true, clusterName: configs.map(({ spec }) => nameIn(spec?.cluster?.name)).findLast(Boolean) };
+    return {
+      byRole: true,
+      clusterName: configs.map(({ spec }) => nameIn(spec?.cluster?.name)).findLast(Boolean),
+    };
   }
   if (family !== 'Bottlerocket') return { byRole: false };
   const own = readBottlerocket(userData);

@@ -43,7 +43,9 @@ function taintTable(taints: readonly Taint[]): Table {
 const SINCE = { localDisks: '1.22', defaultBind: '1.46', reservedPids: '1.49', hugepages: '1.64' } as const;
 
 function has({ release }: BootRequest, feature: keyof typeof SINCE): boolean {
-  return !release || compareVersions(release, { numbers: SINCE[feature].split('.').map(Number), suffix: '' }) >= 0;
+  return (
+    !release || compareVersions(release, { numbers: SINCE[feature].split('.').map(Number), suffix: '' }) >= 0
+  );
 }
 
 function tooOld(request: BootRequest): Misconfigured | undefined {
@@ -51,7 +53,11 @@ function tooOld(request: BootRequest): Misconfigured | undefined {
   const needs = [
     ['localDisks', 'instanceStorePolicy', localDisks],
     ['reservedPids', 'a reservation of pid', kubelet?.kubeReserved?.pid ?? kubelet?.systemReserved?.pid],
-    ['hugepages', 'hugepages of another size than 2Mi', Object.keys(pageCounts(settings.hugepages)).find((size) => size !== '2Mi')],
+    [
+      'hugepages',
+      'hugepages of another size than 2Mi',
+      Object.keys(pageCounts(settings.hugepages)).find((size) => size !== '2Mi'),
+    ],
   ] as const;
   const [feature, what] = needs.find(([each, , used]) => used !== undefined && !has(request, each)) ?? [];
   if (!feature || !release) return undefined;
@@ -63,7 +69,11 @@ function kernelTable(request: BootRequest): Table | undefined {
   const counts = Object.entries(pageCounts(request.settings.hugepages));
   if (counts.length === 0) return undefined;
   if (!has(request, 'hugepages')) return { sysctl: { 'vm.nr_hugepages': String(counts[0]?.[1]) } };
-  return { hugepages: { static: Object.fromEntries(counts.map(([size, count]) => [size, { count: String(count) }])) } };
+  return {
+    hugepages: {
+      static: Object.fromEntries(counts.map(([size, count]) => [size, { count: String(count) }])),
+    },
+  };
 }
 
 /** Commands run in the order of their names, so the user's own find the disks mounted. */
@@ -71,8 +81,13 @@ function diskCommands(request: BootRequest): Table | undefined {
   if (!request.localDisks) return undefined;
   const storage = ['apiclient', 'ephemeral-storage'];
   const isKnownRecent = request.release && has(request, 'defaultBind');
-  const directories = isKnownRecent ? [] : ['--dirs', '/var/lib/containerd', '/var/lib/kubelet', '/var/log/pods'];
-  const commands = [[...storage, 'init'], [...storage, 'bind', ...directories]];
+  const directories = isKnownRecent
+    ? []
+    : ['--dirs', '/var/lib/containerd', '/var/lib/kubelet', '/var/log/pods'];
+  const commands = [
+    [...storage, 'init'],
+    [...storage, 'bind', ...directories],
+  ];
   return { '000-updraft-local-disks': { commands, mode: 'always', essential: true } };
 }
 
@@ -83,12 +98,19 @@ function diskCommands(request: BootRequest): Table | undefined {
 function usualDns({ serviceCidr = '' }: ClusterFacts): string | undefined {
   const [base = ''] = serviceCidr.split('/');
   if (isIPv4(base)) return base.replace(/\d+$/, (last) => String(Number(last) + 10));
-  return isIPv6(base) ? base.replace(/(?<=:)[\da-f]*$/i, (last) => (parseInt(last || '0', 16) + 10).toString(16)) : undefined;
+  return isIPv6(base)
+    ? base.replace(/(?<=:)[\da-f]*$/i, (last) => (parseInt(last || '0', 16) + 10).toString(16))
+    : undefined;
 }
 
 /** Bottlerocket wants a unit even after 0, and the units in order. */
 function inSeconds(durations: Readonly<Record<string, string>> | undefined): Table | undefined {
-  return durations && Object.fromEntries(Object.entries(durations).map(([signal, text]) => [signal, `${parseDuration(text) / 1000}s`]));
+  return (
+    durations &&
+    Object.fromEntries(
+      Object.entries(durations).map(([signal, text]) => [signal, `${parseDuration(text) / 1000}s`]),
+    )
+  );
 }
 
 export function bottlerocket(request: BootRequest): BootData {
@@ -125,6 +147,8 @@ export function bottlerocket(request: BootRequest): BootData {
     'cpu-cfs-quota-enforced': config.cpuCFSQuota,
     'cluster-dns-ip': config.clusterDNS ?? given['cluster-dns-ip'] ?? usualDns(cluster),
   };
-  const merged = merge(own, { settings: { kubernetes, kernel: kernelTable(request), 'bootstrap-commands': diskCommands(request) } });
+  const merged = merge(own, {
+    settings: { kubernetes, kernel: kernelTable(request), 'bootstrap-commands': diskCommands(request) },
+  });
   return { kind: 'rendered', text: stringify(merged, { numbersAsFloat: true }) };
 }

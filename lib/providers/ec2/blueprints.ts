@@ -49,7 +49,8 @@ export function blueprintsOf(
   if (!image && images.length > 0)
     return excluded(1, 'amiSelectorTerms', `has no image for ${hardware.arch}`);
   // The Graviton of a1 lacks ARMv8.2, which AL2023 is built for.
-  if (bootstrapOf(spec) === 'AL2023' && hardware.name.startsWith('a1.')) return excluded(1, 'amiSelectorTerms', 'cannot run AL2023');
+  if (bootstrapOf(spec) === 'AL2023' && hardware.name.startsWith('a1.'))
+    return excluded(1, 'amiSelectorTerms', 'cannot run AL2023');
   const forNitro = (['ipPrefixCount', 'connectionTracking'] as const).find((field) => spec[field]);
   if (forNitro && hardware.nitro === false) return excluded(2, forNitro, 'is not a Nitro type');
   // On IPv6 the VPC CNI gives each node a prefix, which only Nitro types can have.
@@ -71,8 +72,10 @@ export function blueprintsOf(
       : 'has no interface left for pods';
   };
   const usual = drawn(layoutOf(settings, hardware, spec.efa.mode === 'Always'));
-  if (typeof usual === 'string') return excluded(4, spec.networkInterfaces ? 'networkInterfaces' : 'additionalNetworkInterfaces', usual);
-  if (cannotDerive && needsDerivedTemplate(settings, usual.layout)) return excluded(5, 'launchTemplate', `needs interfaces, but ${cannotDerive}`);
+  if (typeof usual === 'string')
+    return excluded(4, spec.networkInterfaces ? 'networkInterfaces' : 'additionalNetworkInterfaces', usual);
+  if (cannotDerive && needsDerivedTemplate(settings, usual.layout))
+    return excluded(5, 'launchTemplate', `needs interfaces, but ${cannotDerive}`);
   if (spec.efa.mode !== 'OnRequest' || cannotDerive) return [usual];
   const withEfa = drawn(layoutOf(settings, hardware, true), 'efa');
   return typeof withEfa !== 'string' && efasIn(withEfa.layout) > efasIn(usual.layout)

@@ -5,11 +5,24 @@ import { REGION } from '../../capacity/builtin-catalog-data.ts';
 import { presentRevision, type InstanceType } from '../../capacity/instance-type.ts';
 import { digest } from '../../model/digest.ts';
 import type { Environment } from '../environment.ts';
-import { machineTags, Misconfiguration, orMisconfigured, type LaunchRequest, type ListScope, type Preparation, type Resolution } from '../provider.ts';
+import {
+  machineTags,
+  Misconfiguration,
+  orMisconfigured,
+  type LaunchRequest,
+  type ListScope,
+  type Preparation,
+  type Resolution,
+} from '../provider.ts';
 import { forgivingAccount, offlineAccount, type Account } from './account.ts';
 import { ec2Parameters } from './attempt.ts';
 import type { InstanceBlueprint } from './blueprints.ts';
-import { builtinCandidates, catalogTypeCandidates, liveTypeCandidates, type TypeCandidate } from './candidates.ts';
+import {
+  builtinCandidates,
+  catalogTypeCandidates,
+  liveTypeCandidates,
+  type TypeCandidate,
+} from './candidates.ts';
 import type { AwsClients } from './clients.ts';
 import { EksClusters } from './eks.ts';
 import type { Rest } from './fleet.ts';
@@ -54,8 +67,13 @@ function connect(clients: AwsClients, environment: Environment): Connection {
   };
 }
 
-function blueprintOf(blueprints: readonly InstanceBlueprint[], { shape }: Request): InstanceBlueprint | undefined {
-  return blueprints.find(({ hardware, variant }) => hardware.name === shape.instanceType && variant === shape.variant);
+function blueprintOf(
+  blueprints: readonly InstanceBlueprint[],
+  { shape }: Request,
+): InstanceBlueprint | undefined {
+  return blueprints.find(
+    ({ hardware, variant }) => hardware.name === shape.instanceType && variant === shape.variant,
+  );
 }
 
 /** Resolves node classes, and makes the request for each launch from what its class resolved to. */
@@ -83,7 +101,10 @@ export class Ec2Classes {
     });
   }
 
-  async #read({ metadata, spec }: Ec2NodeClass, catalog: readonly InstanceType[] | undefined): Promise<ResolvedEc2Class> {
+  async #read(
+    { metadata, spec }: Ec2NodeClass,
+    catalog: readonly InstanceType[] | undefined,
+  ): Promise<ResolvedEc2Class> {
     const environment = this.#environment;
     const notes: string[] = [];
     const note = (message: string): void => {
@@ -93,7 +114,9 @@ export class Ec2Classes {
     if (!this.#aws && environment.client) throw new Misconfiguration('spec', NO_REGION);
     if (!this.#aws) {
       const source = catalog ? `InstanceCatalog ${spec.catalog}` : BUILTIN_CATALOG;
-      note(`AWS_REGION is not set, so the plan uses ${source}, and knows nothing of the account's templates, subnets, images or reservations`);
+      note(
+        `AWS_REGION is not set, so the plan uses ${source}, and knows nothing of the account's templates, subnets, images or reservations`,
+      );
     }
     const region = this.#aws?.clients.region ?? (catalog ? '' : REGION);
     const strict = this.#aws?.account ?? offlineAccount();
@@ -109,17 +132,23 @@ export class Ec2Classes {
       ...own,
       ...(await this.#market.read(account, own)),
       ...(await prerequisites?.provide(own)),
-      profile: spec.role ? managedProfileName(region, environment.clusterName, spec.role) : spec.instanceProfile,
+      profile: spec.role
+        ? managedProfileName(region, environment.clusterName, spec.role)
+        : spec.instanceProfile,
     };
     const resolved = resolveEc2Class(settings, await this.#candidates(catalog), region);
-    if (settings.cannotDerive && spec.efa.mode === 'OnRequest') note(`no EFA is offered: ${settings.cannotDerive}`);
+    if (settings.cannotDerive && spec.efa.mode === 'OnRequest')
+      note(`no EFA is offered: ${settings.cannotDerive}`);
     const doubt = await prerequisites?.dryRun(settings, resolved.blueprints);
     if (doubt) note(doubt);
 
     // A tool may know another endpoint than `serve` does. A node is never replaced by one that is worse off.
     const address = environment.launches && !own.cluster.isOneServer ? addressRevision(own) : {};
     const revision = { ...resolved.resolvedClass.revision, ...address };
-    return { ...resolved, resolvedClass: { ...resolved.resolvedClass, revision, notes } };
+    return {
+      ...resolved,
+      resolvedClass: { ...resolved.resolvedClass, revision, notes: [...notes, ...(settings.notes ?? [])] },
+    };
   }
 
   async #candidates(catalog: readonly InstanceType[] | undefined): Promise<TypeCandidate[]> {
@@ -140,7 +169,7 @@ export class Ec2Classes {
       const { token, shape } = request;
       const blueprint = blueprintOf(blueprints, request);
       if (!blueprint) throw new Misconfiguration('spec', `it no longer offers ${shape.instanceType}`);
-      const place = this.#market.room.choose(settings, blueprint.layout, shape);
+      const place = this.#market.room.choose(settings, blueprint.layout, shape, request.pods);
       if (place.kind === 'unavailable') return place;
       const { clusterName, clock } = this.#environment;
       const owner = machineTags(clusterName, request);
@@ -148,6 +177,7 @@ export class Ec2Classes {
       return {
         kind: 'prepared',
         parameters: ec2Parameters({ input, preparedAt: clock.now() }),
+        crowding: place.crowding,
         revision: { ...presentRevision(resolvedClass, shape), ...addressRevision(settings) },
       };
     });

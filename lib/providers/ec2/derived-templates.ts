@@ -36,7 +36,10 @@ type Source = Pick<ClassSettings, 'spec' | 'template'>;
 
 /** A version of a template never changes, so every replica arrives at the same name for the same copy. */
 export function derivedTemplateName({ spec, template }: Source, cluster: string): string {
-  return PREFIX + digest([cluster, template?.ref.LaunchTemplateId, template?.ref.Version, bootstrapOf(spec) === 'None']);
+  return (
+    PREFIX +
+    digest([cluster, template?.ref.LaunchTemplateId, template?.ref.Version, bootstrapOf(spec) === 'None'])
+  );
 }
 
 function cannotCopy(error: unknown): string {
@@ -104,6 +107,7 @@ export class DerivedTemplates {
       LaunchTemplateData: {
         ...data,
         ...LEFT_OUT,
+        CreditSpecification: data.CreditSpecification && { CpuCredits: data.CreditSpecification.CpuCredits },
         // User data may hold a token, so it is copied only where a launch does not send its own.
         UserData: bootstrapOf(spec) === 'None' ? data.UserData : undefined,
         // EC2 refuses a template with no data at all. No template with this protection gets this far.
@@ -115,11 +119,13 @@ export class DerivedTemplates {
 
   async #make(name: string, source: Source): Promise<true> {
     try {
-      if ((await this.#list(name)).length === 0) await this.#client.send(new CreateLaunchTemplateCommand(this.#request(source)));
+      if ((await this.#list(name)).length === 0)
+        await this.#client.send(new CreateLaunchTemplateCommand(this.#request(source)));
     } catch (error) {
       const code = errorCode(error);
       if (code.includes('AlreadyExists')) return true;
-      if (isDenied(error) || /^Invalid|LaunchTemplate.*LimitExceeded/.test(code)) throw new Misconfiguration('spec.launchTemplate', cannotCopy(error));
+      if (isDenied(error) || /^Invalid|LaunchTemplate.*LimitExceeded/.test(code))
+        throw new Misconfiguration('spec.launchTemplate', cannotCopy(error));
       throw error;
     }
     return true;
@@ -131,6 +137,9 @@ export class DerivedTemplates {
       { Name: `tag:${Tag.cluster}`, Values: [this.#cluster] },
       { Name: 'tag-key', Values: [SOURCE_TAG] },
     ];
-    return allPages(paginateDescribeLaunchTemplates({ client: this.#client }, { Filters }), (page) => page.LaunchTemplates);
+    return allPages(
+      paginateDescribeLaunchTemplates({ client: this.#client }, { Filters }),
+      (page) => page.LaunchTemplates,
+    );
   }
 }

@@ -45,11 +45,15 @@ const statedMappings = ({ spec, template }: Ec2Settings): BlockDeviceMapping[] =
 /** With no launch template, each volume is encrypted unless the class says otherwise. An image's volumes become gp3. */
 function defaultMappings({ spec, template }: Ec2Settings, image: Image | undefined): BlockDeviceMapping[] {
   if (template) return [];
-  const ofImage = image?.BlockDeviceMappings?.flatMap(({ DeviceName, Ebs }) => (Ebs ? [DeviceName] : [])) ?? [];
+  const ofImage =
+    image?.BlockDeviceMappings?.flatMap(({ DeviceName, Ebs }) => (Ebs ? [DeviceName] : [])) ?? [];
   const isUntouched = spec.blockDeviceMappings.length === 0;
   return [...ofImage, ...spec.blockDeviceMappings.map(({ deviceName }) => deviceName)].map((DeviceName) => ({
     DeviceName,
-    Ebs: { Encrypted: true, ...(isUntouched && isGeneralPurpose(image, DeviceName) && { VolumeType: 'gp3' }) },
+    Ebs: {
+      Encrypted: true,
+      ...(isUntouched && isGeneralPurpose(image, DeviceName) && { VolumeType: 'gp3' }),
+    },
   }));
 }
 
@@ -59,7 +63,10 @@ function isGeneralPurpose(image: Image | undefined, device: string | undefined):
 }
 
 /** A request's list replaces the template's, so the template's volumes are sent again with the class's. */
-export function requestedMappings(settings: Ec2Settings, image: Image | undefined): BlockDeviceMapping[] | undefined {
+export function requestedMappings(
+  settings: Ec2Settings,
+  image: Image | undefined,
+): BlockDeviceMapping[] | undefined {
   const { spec, template } = settings;
   if (template && spec.blockDeviceMappings.length === 0) return undefined;
   const mappings = merged(defaultMappings(settings, image), statedMappings(settings));
@@ -94,7 +101,11 @@ export function disksOf(settings: Ec2Settings, image: Image | undefined): Disks 
     ({ DeviceName = '' }) => ROOT_DEVICES.includes(device) && ROOT_DEVICES.includes(DeviceName),
   );
   const usual = stated.length > 0 ? [{ DeviceName: root?.DeviceName ?? device, Ebs: USUAL_VOLUME }] : [];
-  const priced = merged(image?.BlockDeviceMappings ?? usual, defaultMappings(settings, image), stated).flatMap(({ Ebs }) => Ebs ?? []);
+  const priced = merged(
+    image?.BlockDeviceMappings ?? usual,
+    defaultMappings(settings, image),
+    stated,
+  ).flatMap(({ Ebs }) => Ebs ?? []);
   return {
     price: priced.length > 0 ? ebsPrice(priced) : undefined,
     volumes: Math.max(1, merged(image?.BlockDeviceMappings, stated).filter(({ Ebs }) => Ebs).length),

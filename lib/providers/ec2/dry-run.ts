@@ -27,7 +27,10 @@ interface Trial {
 function probesOf(blueprints: readonly InstanceBlueprint[]): InstanceBlueprint[] {
   const isCommon = ({ hardware }: InstanceBlueprint): number => Number(/^[cmr][5-9]/.test(hardware.name));
   const sorted = blueprints
-    .filter(({ variant, offerings }) => !variant && offerings.some(({ capacityType }) => capacityType !== 'reserved'))
+    .filter(
+      ({ variant, offerings }) =>
+        !variant && offerings.some(({ capacityType }) => capacityType !== 'reserved'),
+    )
     .sort((a, b) => isCommon(b) - isCommon(a) || a.hardware.memory - b.hardware.memory);
   const familyOf = ({ hardware }: InstanceBlueprint): string | undefined => hardware.name.split('.')[0];
   const smallest = new Map<string | undefined, InstanceBlueprint>();
@@ -35,11 +38,20 @@ function probesOf(blueprints: readonly InstanceBlueprint[]): InstanceBlueprint[]
   return [...smallest.values()];
 }
 
-function probeInput(settings: Ec2Settings, blueprint: InstanceBlueprint, cluster: string): RunInstancesRequest {
-  const { zone = '', capacityType = 'on-demand' } = blueprint.offerings.find((each) => each.capacityType !== 'reserved') ?? {};
+function probeInput(
+  settings: Ec2Settings,
+  blueprint: InstanceBlueprint,
+  cluster: string,
+): RunInstancesRequest {
+  const { zone = '', capacityType = 'on-demand' } =
+    blueprint.offerings.find((each) => each.capacityType !== 'reserved') ?? {};
   const subnet = inZone(settings.subnets, zone)[0]?.id ?? '';
   const additionalSubnets = settings.additional.map(({ subnets }) => inZone(subnets, zone)[0]?.id ?? subnet);
-  const input = runInput(settings, blueprint, { capacityType, owner: standInOwner(cluster), place: { subnet, additionalSubnets } });
+  const input = runInput(settings, blueprint, {
+    capacityType,
+    owner: standInOwner(cluster),
+    place: { subnet, additionalSubnets },
+  });
   if (!needsDerivedTemplate(settings, blueprint.layout)) return { ...input, DryRun: true };
   // The copy of the template is not made until a launch needs it.
   const IamInstanceProfile = input.IamInstanceProfile ?? settings.template?.data.IamInstanceProfile;
@@ -89,7 +101,10 @@ export class DryRuns {
     const certain = faults.find(({ message }) => !mayBeAboutType(message));
     const said = `EC2 refused dry runs of ${tried.join(', ')}`;
     if (certain) throw new Misconfiguration(certain.field, `${said}: ${certain.message}`);
-    trial.passed = { at: now, note: faults[0] && `${said}, though it may allow other types: ${faults[0].message}` };
+    trial.passed = {
+      at: now,
+      note: faults[0] && `${said}, though it may allow other types: ${faults[0].message}`,
+    };
     return trial.passed.note;
   }
 
@@ -98,13 +113,17 @@ export class DryRuns {
     const command = new RunInstancesCommand(probeInput(settings, blueprint, this.#cluster));
     const answer: unknown = await this.#client.send(command).catch((error: unknown) => error);
     const { role, instanceProfile } = settings.spec;
-    const profileField = (role && 'spec.role') || (instanceProfile ? 'spec.instanceProfile' : 'spec.launchTemplate');
+    const profileField =
+      (role && 'spec.role') || (instanceProfile ? 'spec.instanceProfile' : 'spec.launchTemplate');
     if (isDenied(answer)) {
       const message = safeMessage(answer);
       return new Misconfiguration(message.includes('iam:PassRole') ? profileField : 'spec', message);
     }
     // EC2 learns of a profile that Updraft has just made some seconds late.
-    const isUnknownProfile = !role && errorCode(answer) === 'InvalidParameterValue' && /instance ?profile/i.test(safeMessage(answer));
+    const isUnknownProfile =
+      !role &&
+      errorCode(answer) === 'InvalidParameterValue' &&
+      /instance ?profile/i.test(safeMessage(answer));
     return isUnknownProfile ? new Misconfiguration(profileField, safeMessage(answer)) : undefined;
   }
 }

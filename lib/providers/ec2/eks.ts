@@ -19,7 +19,11 @@ export function ipFamilyOf({ serviceCidr = '' }: ClusterFacts): 'ipv4' | 'ipv6' 
   return isIPv6(serviceCidr.split('/')[0] ?? '') ? 'ipv6' : 'ipv4';
 }
 
-function factsOf({ endpoint, certificateAuthority, kubernetesNetworkConfig: network }: Cluster): ClusterFacts {
+function factsOf({
+  endpoint,
+  certificateAuthority,
+  kubernetesNetworkConfig: network,
+}: Cluster): ClusterFacts {
   return {
     endpoint,
     certificateAuthority: Buffer.from(certificateAuthority?.data ?? '', 'base64').toString() || undefined,
@@ -28,8 +32,12 @@ function factsOf({ endpoint, certificateAuthority, kubernetesNetworkConfig: netw
 }
 
 /** While an authority is rotated, either side may hold two certificates. */
-function shareCertificate(ours: string, theirs: string): boolean {
-  const certificates = (pem: string): string[] => pem.replace(/\s/g, '').split(/-+[A-Z]+-+/).filter(Boolean);
+export function shareCertificate(ours: string, theirs: string): boolean {
+  const certificates = (pem: string): string[] =>
+    pem
+      .replace(/\s/g, '')
+      .split(/-{5}[A-Z]+-{5}/)
+      .filter(Boolean);
   return certificates(ours).some((each) => certificates(theirs).includes(each));
 }
 
@@ -51,7 +59,10 @@ export class EksClusters {
     const eks = await this.#describe(this.#client, name).catch(safeMessage);
     if (typeof eks === 'string') return { ...own, problem: `eks:DescribeCluster failed (${eks})` };
 
-    const isOurs = eks && (!own.certificateAuthority || shareCertificate(own.certificateAuthority, eks.certificateAuthority ?? ''));
+    const isOurs =
+      eks &&
+      (!own.certificateAuthority ||
+        shareCertificate(own.certificateAuthority, eks.certificateAuthority ?? ''));
     if (isOurs) {
       return {
         ...own,
@@ -60,11 +71,16 @@ export class EksClusters {
         serviceCidr: own.serviceCidr ?? eks.serviceCidr,
       };
     }
-    const problem = eks ? `the EKS cluster ${name} is another cluster than this one` : `EKS has no cluster ${name} in this region`;
+    const problem = eks
+      ? `the EKS cluster ${name} is another cluster than this one`
+      : `EKS has no cluster ${name} in this region`;
     // EKS Distro reports the same kind of version, but runs at an endpoint of the user's own.
     if (!byRole || (own.endpoint && !/\.eks\.|\.api\.aws/.test(own.endpoint))) return { ...own, problem };
     const source = clusterName ? 'the name in the user data' : '--cluster-name';
-    throw new Misconfiguration('spec', `${problem}, so no node could join: ${source} must be the EKS cluster's exact name`);
+    throw new Misconfiguration(
+      'spec',
+      `${problem}, so no node could join: ${source} must be the EKS cluster's exact name`,
+    );
   }
 
   /** While EKS fails, its last answer stands. */

@@ -118,7 +118,10 @@ export function imageFor(images: readonly NodeImage[], hardware: Hardware): Node
 }
 
 /** Bottlerocket's release, from an image's name such as `bottlerocket-aws-k8s-1.34-x86_64-v1.50.0-1a2b3c4d`. */
-export function bottlerocketRelease({ amiSelectorTerms: [term] }: Ec2Spec, image: Image | undefined): Version | undefined {
+export function bottlerocketRelease(
+  { amiSelectorTerms: [term] }: Ec2Spec,
+  image: Image | undefined,
+): Version | undefined {
   const pinned = /^bottlerocket@(v?\d.*)/.exec(term?.alias ?? '')?.[1];
   return parseVersion(pinned ?? /^bottlerocket-.*-(v\d+\.\d+\.\d+)-/.exec(image?.Name ?? '')?.[1] ?? '');
 }

@@ -47,11 +47,21 @@ export class InstanceProfiles {
     try {
       const found = (await this.#list()).find((each) => each.InstanceProfileName === InstanceProfileName);
       if (found?.Roles?.length) return;
-      if (!found) await unlessDone(iam.send(new CreateInstanceProfileCommand({ InstanceProfileName, Path: this.#path })), 'EntityAlreadyExists');
-      await unlessDone(iam.send(new AddRoleToInstanceProfileCommand({ InstanceProfileName, RoleName })), 'LimitExceeded');
+      if (!found)
+        await unlessDone(
+          iam.send(new CreateInstanceProfileCommand({ InstanceProfileName, Path: this.#path })),
+          'EntityAlreadyExists',
+        );
+      await unlessDone(
+        iam.send(new AddRoleToInstanceProfileCommand({ InstanceProfileName, RoleName })),
+        'LimitExceeded',
+      );
     } catch (error) {
       if (!isDenied(error) && !/^(NoSuchEntity|LimitExceeded)/.test(errorCode(error))) throw error;
-      throw new Misconfiguration('spec.role', `could not make an instance profile for ${RoleName}: ${safeMessage(error)}`);
+      throw new Misconfiguration(
+        'spec.role',
+        `could not make an instance profile for ${RoleName}: ${safeMessage(error)}`,
+      );
     }
   }
 
@@ -63,13 +73,19 @@ export class InstanceProfiles {
     const { ec2, iam } = this.#clients;
     let anyLeft = false;
     for (const { InstanceProfileName, Arn = '', Roles = [] } of await this.#list()) {
-      const filters = { 'iam-instance-profile.arn': [Arn], 'instance-state-name': ['pending', 'running', 'stopping', 'stopped'] };
+      const filters = {
+        'iam-instance-profile.arn': [Arn],
+        'instance-state-name': ['pending', 'running', 'stopping', 'stopped'],
+      };
       if (wanted.has(InstanceProfileName) || (await describeInstances(ec2, filters)).length > 0) {
         anyLeft = true;
         continue;
       }
       for (const { RoleName } of Roles)
-        await unlessDone(iam.send(new RemoveRoleFromInstanceProfileCommand({ InstanceProfileName, RoleName })), 'NoSuchEntity');
+        await unlessDone(
+          iam.send(new RemoveRoleFromInstanceProfileCommand({ InstanceProfileName, RoleName })),
+          'NoSuchEntity',
+        );
       await unlessDone(iam.send(new DeleteInstanceProfileCommand({ InstanceProfileName })), 'NoSuchEntity');
     }
     return anyLeft;

@@ -31,14 +31,19 @@ const GB200_CARDS = [1, 5, 9, 13];
 /** A device index counts within its card, so it stays 1 however many cards there are, unless the card takes only one. */
 function usualSlots({ efa }: Ec2Spec, { name, efaCards, cards, cardTypes }: Hardware): InterfaceSlot[] {
   if (name.startsWith('p6e-gb200.'))
-    return GB200_CARDS.map((networkCardIndex) => ({ networkCardIndex, deviceIndex: 0, interfaceType: 'efa-only' }));
+    return GB200_CARDS.map((networkCardIndex) => ({
+      networkCardIndex,
+      deviceIndex: 0,
+      interfaceType: 'efa-only',
+    }));
   return efaCards.map((card) => {
     const wanted = card === 0 ? 'efa' : efa.interfaceType;
     const other = wanted === 'efa' ? 'efa-only' : 'efa';
     const takes = cardTypes?.[card];
     const interfaceType = takes?.includes(other) && !takes.includes(wanted) ? other : wanted;
     // Device 0 of the first card is the primary interface, which needs an address.
-    const isSecond = card === 0 ? interfaceType === 'efa-only' : interfaceType === 'efa' && cards?.[card] !== 1;
+    const isSecond =
+      card === 0 ? interfaceType === 'efa-only' : interfaceType === 'efa' && cards?.[card] !== 1;
     return { networkCardIndex: card, deviceIndex: isSecond ? 1 : 0, interfaceType };
   });
 }
@@ -55,7 +60,8 @@ export function layoutOf(
     spec: each,
   }));
 
-  const slots = spec.networkInterfaces ?? (withEfa ? (explicitSlots(spec, hardware) ?? usualSlots(spec, hardware)) : []);
+  const slots =
+    spec.networkInterfaces ?? (withEfa ? (explicitSlots(spec, hardware) ?? usualSlots(spec, hardware)) : []);
   const settledCards = new Set(layout.filter(isEfa).map(cardOf));
   for (const { networkCardIndex: card, deviceIndex: device, interfaceType } of slots) {
     if (settledCards.has(card)) continue;
@@ -77,7 +83,9 @@ export function needsInterfaces({ spec, template }: Ec2Settings, layout: Interfa
   return (
     layout.length > 1 ||
     layout.some(isEfa) ||
-    Boolean(template?.data.NetworkInterfaces?.length || template?.data.SecurityGroups?.length || spec.ipPrefixCount) ||
+    Boolean(
+      template?.data.NetworkInterfaces?.length || template?.data.SecurityGroups?.length || spec.ipPrefixCount,
+    ) ||
     spec.associatePublicIPAddress !== undefined ||
     spec.connectionTracking !== undefined
   );

@@ -64,7 +64,10 @@ export function liveAccount({ ec2: client, ssm }: AwsClients): Account {
     },
 
     async otherVpcs(groupId) {
-      const pages = paginateDescribeSecurityGroupVpcAssociations({ client }, { Filters: [{ Name: 'group-id', Values: [groupId] }] });
+      const pages = paginateDescribeSecurityGroupVpcAssociations(
+        { client },
+        { Filters: [{ Name: 'group-id', Values: [groupId] }] },
+      );
       const associations = await allPages(pages, (page) => page.SecurityGroupVpcAssociations);
       return associations.flatMap(({ VpcId = '', State }) => (State === 'associated' ? [VpcId] : []));
     },
@@ -78,7 +81,9 @@ export function liveAccount({ ec2: client, ssm }: AwsClients): Account {
         IncludeDeprecated: true,
       };
       const images = await allPages(paginateDescribeImages({ client }, input), (page) => page.Images);
-      return images.filter(({ State = 'available', Platform = '' }) => State === 'available' && !/windows/i.test(Platform));
+      return images.filter(
+        ({ State = 'available', Platform = '' }) => State === 'available' && !/windows/i.test(Platform),
+      );
     },
 
     async parameter(Name) {

@@ -1,7 +1,14 @@
 import type { Ec2Spec } from '../../api/ec2-node-class.ts';
 import { compareText } from '../../model/digest.ts';
 import { Misconfiguration } from '../provider.ts';
-import { describeTerm, type Account, type Ec2LaunchTemplate, type Ec2SelectorTerm, type SecurityGroup, type Subnet } from './account.ts';
+import {
+  describeTerm,
+  type Account,
+  type Ec2LaunchTemplate,
+  type Ec2SelectorTerm,
+  type SecurityGroup,
+  type Subnet,
+} from './account.ts';
 import { isDenied } from './permissions.ts';
 import { isPrimary } from './template.ts';
 
@@ -39,7 +46,6 @@ const byId = (ids: readonly (string | undefined)[] = []): Ec2SelectorTerm[] =>
 const firstGiven = (...lists: (readonly Ec2SelectorTerm[])[]): readonly Ec2SelectorTerm[] =>
   lists.find(({ length }) => length > 0) ?? [];
 
-
 const idsOf = (all: readonly { readonly id: string }[]): string[] => all.map(({ id }) => id);
 
 /** The subnets that pass a test. One that fails is left out with a note, unless none would be left. */
@@ -49,8 +55,11 @@ function usable(
   problemWith: (subnet: Subnet) => string | undefined,
   note: (message: string) => void,
 ): Subnet[] {
-  const problems = subnets.flatMap((subnet) => (problemWith(subnet) ? [`${subnet.id} ${problemWith(subnet)}`] : []));
-  if (problems.length > 0 && problems.length === subnets.length) throw new Misconfiguration(field, problems.join('; '));
+  const problems = subnets.flatMap((subnet) =>
+    problemWith(subnet) ? [`${subnet.id} ${problemWith(subnet)}`] : [],
+  );
+  if (problems.length > 0 && problems.length === subnets.length)
+    throw new Misconfiguration(field, problems.join('; '));
   for (const problem of problems) note(`${problem}, so it is not used`);
   return subnets.filter((subnet) => !problemWith(subnet));
 }
@@ -79,7 +88,11 @@ async function inVpcOf(
 
 export async function readNetwork(
   account: Account,
-  { spec, template, ipFamily }: { readonly spec: Ec2Spec; readonly template?: Ec2LaunchTemplate; readonly ipFamily: string },
+  {
+    spec,
+    template,
+    ipFamily,
+  }: { readonly spec: Ec2Spec; readonly template?: Ec2LaunchTemplate; readonly ipFamily: string },
   note: (message: string) => void,
 ): Promise<Network> {
   const subnets = (field: string, terms: readonly Ec2SelectorTerm[]): Promise<Subnet[]> =>
@@ -95,13 +108,18 @@ export async function readNetwork(
   if (account.live && subnetTerms.length === 0) {
     throw new Misconfiguration('spec.subnetSelectorTerms', 'the launch template has no subnet: add a term');
   }
-  const selected = await subnets('subnetSelectorTerms', firstGiven(subnetTerms, byId(["<the template's subnet>"])));
+  const selected = await subnets(
+    'subnetSelectorTerms',
+    firstGiven(subnetTerms, byId(["<the template's subnet>"])),
+  );
   const ownGroups = await groups('securityGroupSelectorTerms', groupTerms);
   const outsideVpc = await inVpcOf(account, ownGroups, selected);
   const problemWith = (subnet: Subnet): string | undefined => {
     // An Outpost has few of its zone's types, so its subnets cannot stand in for the zone's.
-    if (subnet.onOutpost && selected.some(({ onOutpost }) => !onOutpost)) return 'is on an Outpost, unlike the other subnets';
-    if (ipFamily === 'ipv6' && subnet.hasIpv6 === false) return "has no IPv6 range, which this cluster's nodes need";
+    if (subnet.onOutpost && selected.some(({ onOutpost }) => !onOutpost))
+      return 'is on an Outpost, unlike the other subnets';
+    if (ipFamily === 'ipv6' && subnet.hasIpv6 === false)
+      return "has no IPv6 range, which this cluster's nodes need";
     return outsideVpc(subnet);
   };
 
@@ -117,7 +135,10 @@ export async function readNetwork(
         const places = await subnets(`${field}.subnetSelectorTerms`, each.subnetSelectorTerms);
         const given = await groups(`${field}.securityGroupSelectorTerms`, each.securityGroupSelectorTerms);
         const problem = await inVpcOf(account, given.length > 0 ? given : ownGroups, places);
-        return { subnets: usable(`spec.${field}.subnetSelectorTerms`, places, problem, note), groups: idsOf(given) };
+        return {
+          subnets: usable(`spec.${field}.subnetSelectorTerms`, places, problem, note),
+          groups: idsOf(given),
+        };
       }),
     ),
   };

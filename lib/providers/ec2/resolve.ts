@@ -21,7 +21,9 @@ function bootParts({ spec, template, userData }: Ec2Settings): Record<string, un
     'user data': spec.userDataFrom?.secretKeyRef ?? userData,
     kubelet: spec.kubelet,
     'CPU options': spec.cpuOptions,
-    'block devices': spec.instanceStorePolicy ? [spec.blockDeviceMappings, spec.instanceStorePolicy] : spec.blockDeviceMappings,
+    'block devices': spec.instanceStorePolicy
+      ? [spec.blockDeviceMappings, spec.instanceStorePolicy]
+      : spec.blockDeviceMappings,
   };
 }
 
@@ -46,25 +48,39 @@ function classRevision(settings: Ec2Settings): Revision {
  * The part `image` follows the newest image even if it is deprecated, as stored claims expect. That an older one is
  * used in its place is a part of its own.
  */
-function withImageParts(settings: Ec2Settings, blueprint: InstanceBlueprint, type: InstanceType): InstanceType {
+function withImageParts(
+  settings: Ec2Settings,
+  blueprint: InstanceBlueprint,
+  type: InstanceType,
+): InstanceType {
   const [newest] = imagesFor(settings.images, blueprint.hardware);
   const standIn = newest?.ImageId === blueprint.image?.ImageId ? undefined : blueprint.image?.ImageId;
-  return { ...type, revision: { ...type.revision, ...revisionOf({ image: newest?.ImageId, 'undeprecated image': standIn }) } };
+  return {
+    ...type,
+    revision: { ...type.revision, ...revisionOf({ image: newest?.ImageId, 'undeprecated image': standIn }) },
+  };
 }
 
 function statusOf(settings: Ec2Settings, images: readonly NodeImage[]): Ec2Status {
   const { subnets, groups, reservations, profile, template } = settings;
   const inTemplate = template?.data.IamInstanceProfile;
   const status = {
-    amis: images.map(({ ImageId = '', Name, Architecture, deprecated }) => ({ id: ImageId, name: Name, architecture: Architecture, deprecated: deprecated || undefined })),
+    amis: images.map(({ ImageId = '', Name, Architecture, deprecated }) => ({
+      id: ImageId,
+      name: Name,
+      architecture: Architecture,
+      deprecated: deprecated || undefined,
+    })),
     subnets: subnets.map(({ id, zone, zoneId }) => ({ id, zone, zoneID: zoneId })),
     securityGroups: groups.map((id) => ({ id })),
-    capacityReservations: reservations.map(({ CapacityReservationId = '', InstanceType, AvailabilityZone, EndDate }) => ({
-      id: CapacityReservationId,
-      instanceType: InstanceType,
-      availabilityZone: AvailabilityZone,
-      endTime: EndDate?.toISOString(),
-    })),
+    capacityReservations: reservations.map(
+      ({ CapacityReservationId = '', InstanceType, AvailabilityZone, EndDate }) => ({
+        id: CapacityReservationId,
+        instanceType: InstanceType,
+        availabilityZone: AvailabilityZone,
+        endTime: EndDate?.toISOString(),
+      }),
+    ),
     instanceProfile: profile ?? inTemplate?.Name ?? inTemplate?.Arn,
     launchTemplate: template && { id: template.ref.LaunchTemplateId ?? '', version: template.ref.Version },
   };
@@ -98,10 +114,15 @@ export function resolveEc2Class(
   }
   const images = new Map(blueprints.map(({ image }) => [image?.ImageId, image]));
   const resolvedClass = {
-    instanceTypes: blueprints.map((blueprint) => withImageParts(settings, blueprint, instanceTypeOf(settings, blueprint, region))),
+    instanceTypes: blueprints.map((blueprint) =>
+      withImageParts(settings, blueprint, instanceTypeOf(settings, blueprint, region)),
+    ),
     bootProfile: `ec2/${digest([[...images.keys()], revisionOf(bootParts(settings))])}`,
     revision: classRevision(settings),
-    status: statusOf(settings, [...images.values()].flatMap((image) => image ?? [])),
+    status: statusOf(
+      settings,
+      [...images.values()].flatMap((image) => image ?? []),
+    ),
     leftOut: Object.fromEntries(
       exclusions.map((each) => [each.instanceType, `${each.field}: ${each.reason}`]),
     ),

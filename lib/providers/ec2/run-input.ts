@@ -5,7 +5,13 @@ import { Tag } from '../provider.ts';
 import type { InstanceBlueprint } from './blueprints.ts';
 import { derivedTemplateName } from './derived-templates.ts';
 import { requestedMappings } from './disks.ts';
-import { isEfa, needsDerivedTemplate, needsInterfaces, type Attachment, type InterfaceLayout } from './layout.ts';
+import {
+  isEfa,
+  needsDerivedTemplate,
+  needsInterfaces,
+  type Attachment,
+  type InterfaceLayout,
+} from './layout.ts';
 import type { LaunchTarget } from './room.ts';
 import type { Ec2Settings } from './settings.ts';
 import { tagSpecifications } from './tags.ts';
@@ -15,7 +21,10 @@ import { isPrimary, sendsNoMetadataOptions, type NetworkInterface } from './temp
 const instanceTypeName = z.custom<RunInstancesRequest['InstanceType']>((name) => typeof name === 'string');
 
 /** What the class and the cluster's IP family ask of the node's own interfaces that have an address. */
-function addressing({ spec, ipFamily }: Ec2Settings, { spec: given, additional }: Attachment): NetworkInterface {
+function addressing(
+  { spec, ipFamily }: Ec2Settings,
+  { spec: given, additional }: Attachment,
+): NetworkInterface {
   if (additional !== undefined || given.InterfaceType === 'efa-only') return {};
   const { connectionTracking: tracking, ipPrefixCount } = spec;
   const isIpv6 = ipFamily === 'ipv6';
@@ -32,7 +41,11 @@ function addressing({ spec, ipFamily }: Ec2Settings, { spec: given, additional }
   };
 }
 
-function interfaces(settings: Ec2Settings, layout: InterfaceLayout, place: Launch['place']): NetworkInterface[] {
+function interfaces(
+  settings: Ec2Settings,
+  layout: InterfaceLayout,
+  place: Launch['place'],
+): NetworkInterface[] {
   const { spec, groups, efaGroups, additional, fixedSubnets } = settings;
   return layout.map((attachment, at) => {
     const { additional: index = -1, spec: given } = attachment;
@@ -68,7 +81,6 @@ function network(
   };
 }
 
-
 function market(
   { spec, template }: Ec2Settings,
   capacityType: CapacityType,
@@ -79,7 +91,9 @@ function market(
   }
   if (capacityType === 'on-demand') {
     const { capacityReservationPreference: CapacityReservationPreference } = spec;
-    return CapacityReservationPreference ? { CapacityReservationSpecification: { CapacityReservationPreference } } : {};
+    return CapacityReservationPreference
+      ? { CapacityReservationSpecification: { CapacityReservationPreference } }
+      : {};
   }
   const CapacityReservationId = reservation?.CapacityReservationId ?? '<a selected reservation>';
   return {
@@ -98,13 +112,22 @@ function market(
  * out of the metadata, where EC2 refuses the "/" in their keys. A template with no options at all may be in a region
  * that refuses them, so none are added to it.
  */
-function metadataOptions({ spec, template, ipFamily }: Ec2Settings): InstanceMetadataOptionsRequest | undefined {
+function metadataOptions({
+  spec,
+  template,
+  ipFamily,
+}: Ec2Settings): InstanceMetadataOptionsRequest | undefined {
   const { metadataOptions: own } = spec;
   if (sendsNoMetadataOptions(spec) || (template && !own && !template.data.MetadataOptions)) return undefined;
   const { State: _state, ...inTemplate } = template?.data.MetadataOptions ?? {};
   const base: InstanceMetadataOptionsRequest = template
     ? inTemplate
-    : { HttpEndpoint: 'enabled', HttpTokens: 'required', HttpPutResponseHopLimit: 1, HttpProtocolIpv6: ipFamily === 'ipv6' ? 'enabled' : undefined };
+    : {
+        HttpEndpoint: 'enabled',
+        HttpTokens: 'required',
+        HttpPutResponseHopLimit: 1,
+        HttpProtocolIpv6: ipFamily === 'ipv6' ? 'enabled' : undefined,
+      };
   return {
     HttpEndpoint: own?.httpEndpoint ?? base.HttpEndpoint,
     HttpProtocolIpv6: own?.httpProtocolIPv6 ?? base.HttpProtocolIpv6,
@@ -118,7 +141,9 @@ function placement({ spec, template, placementGroup }: Ec2Settings): Placement |
   const { placementGroupSelector: selector, tenancy } = spec;
   if (!selector && !tenancy) return undefined;
   const { GroupId, GroupName, ...rest } = template?.data.Placement ?? {};
-  const selected = selector?.id ? { GroupId: placementGroup?.GroupId } : { GroupName: placementGroup?.GroupName };
+  const selected = selector?.id
+    ? { GroupId: placementGroup?.GroupId }
+    : { GroupName: placementGroup?.GroupName };
   return { ...rest, ...(selector ? selected : { GroupId, GroupName }), ...(tenancy && { Tenancy: tenancy }) };
 }
 
@@ -138,7 +163,8 @@ export function runInput(
   { token, capacityType, owner, place }: Launch,
 ): RunInstancesRequest {
   const { spec, template, profile } = settings;
-  const derived = needsDerivedTemplate(settings, layout) && derivedTemplateName(settings, owner[Tag.cluster] ?? '');
+  const derived =
+    needsDerivedTemplate(settings, layout) && derivedTemplateName(settings, owner[Tag.cluster] ?? '');
   return {
     ClientToken: token,
     MinCount: 1,

@@ -72,8 +72,20 @@ export async function readEc2Settings(
   const network = await readNetwork(account, { spec, template, ipFamily }, note);
   const images = await readImages(account, spec, template, cluster.version, environment.clock.now());
   const placementGroup = await readPlacementGroup(account, spec, template);
-  const tenancy = spec.tenancy ?? (template?.data.Placement?.Tenancy === 'dedicated' ? 'dedicated' : 'default');
-  return { spec, live: account.live, template, ...network, images, placementGroup, tenancy, ipFamily, cluster, userData };
+  const tenancy =
+    spec.tenancy ?? (template?.data.Placement?.Tenancy === 'dedicated' ? 'dedicated' : 'default');
+  return {
+    spec,
+    live: account.live,
+    template,
+    ...network,
+    images,
+    placementGroup,
+    tenancy,
+    ipFamily,
+    cluster,
+    userData,
+  };
 }
 
 export function inZone(subnets: readonly Subnet[], zone: string): Subnet[] {

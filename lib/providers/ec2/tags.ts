@@ -31,7 +31,9 @@ function tagsFor(settings: ClassSettings, resource: (typeof RESOURCES)[number], 
     ...given,
     ...ours,
     ...(!namesCluster && { [CLUSTER_TAG_PREFIX + cluster.name]: 'owned' }),
-    ...(resource === 'network-interface' && spec.additionalNetworkInterfaces.length > 0 && UNMANAGED_INTERFACE),
+    ...(resource === 'network-interface' &&
+      spec.additionalNetworkInterfaces.length > 0 &&
+      UNMANAGED_INTERFACE),
   };
   const [count, own] = [Object.keys(needed).length, Object.keys(given).length];
   if (count > MOST_TAGS) {
@@ -41,17 +43,26 @@ function tagsFor(settings: ClassSettings, resource: (typeof RESOURCES)[number], 
     );
   }
   const isEks = cluster.isEks ?? bootstrapOf(spec) === 'AL2023';
-  const niceToHave = Object.entries({ ...(isEks && { 'eks:eks-cluster-name': cluster.name }), Name: ours[Tag.nodeClaim] ?? '' })
+  const niceToHave = Object.entries({
+    ...(isEks && { 'eks:eks-cluster-name': cluster.name }),
+    Name: ours[Tag.nodeClaim] ?? '',
+  })
     .filter(([key]) => !Object.hasOwn(needed, key))
     .slice(0, MOST_TAGS - count);
   return { ...needed, ...Object.fromEntries(niceToHave) };
 }
 
 /** A request's tags replace the template's, so those are sent again. Throws a Misconfiguration if they are too many. */
-export function tagSpecifications(settings: ClassSettings, owner: Tags, capacityType: CapacityType): TagSpecification[] {
+export function tagSpecifications(
+  settings: ClassSettings,
+  owner: Tags,
+  capacityType: CapacityType,
+): TagSpecification[] {
   const ours = { ...owner, [Label.capacityType]: capacityType };
-  return RESOURCES.filter((resource) => resource !== 'spot-instances-request' || capacityType === 'spot').map((ResourceType) => ({
-    ResourceType,
-    Tags: Object.entries(tagsFor(settings, ResourceType, ours)).map(([Key, Value]) => ({ Key, Value })),
-  }));
+  return RESOURCES.filter((resource) => resource !== 'spot-instances-request' || capacityType === 'spot').map(
+    (ResourceType) => ({
+      ResourceType,
+      Tags: Object.entries(tagsFor(settings, ResourceType, ours)).map(([Key, Value]) => ({ Key, Value })),
+    }),
+  );
 }

@@ -16,7 +16,9 @@ export function hasOuterGroups(template: Ec2LaunchTemplate | undefined): boolean
 
 /** `metadataOptions: {}` is for regions that refuse any. */
 export function sendsNoMetadataOptions({ metadataOptions }: Ec2Spec): boolean {
-  return metadataOptions !== undefined && Object.values(metadataOptions).every((value) => value === undefined);
+  return (
+    metadataOptions !== undefined && Object.values(metadataOptions).every((value) => value === undefined)
+  );
 }
 
 /** What EC2 stores in a template, and then refuses beside what Updraft sends. */

@@ -77,10 +77,15 @@ export async function readUserData(
 }
 
 /** Text that is too long is compressed, for the EKS images and for an image whose template shows that it reads gzip. */
-function packed({ spec, template }: Pick<ClassSettings, 'spec' | 'template'>, text: string, what: string): Buffer {
+function packed(
+  { spec, template }: Pick<ClassSettings, 'spec' | 'template'>,
+  text: string,
+  what: string,
+): Buffer {
   const plain = Buffer.from(text);
   if (plain.length <= MOST_BYTES) return plain;
-  const readsGzip = bootstrapOf(spec) !== 'Template' || isGzip(Buffer.from(template?.data.UserData ?? '', 'base64'));
+  const readsGzip =
+    bootstrapOf(spec) !== 'Template' || isGzip(Buffer.from(template?.data.UserData ?? '', 'base64'));
   const bytes = readsGzip ? gzipSync(plain, { level: 9 }) : plain;
   if (bytes.length <= MOST_BYTES) return bytes;
   throw new Misconfiguration(
@@ -104,7 +109,9 @@ function render(settings: ClassSettings, image: NodeImage | undefined, node: Nod
     const cause = rendered.field === 'spec.bootstrap' && cluster.problem ? `${cluster.problem}, and ` : '';
     throw new Misconfiguration(rendered.field, cause + rendered.message);
   }
-  return rendered.text === undefined ? undefined : packed(settings, rendered.text, "with the node's settings, the user data");
+  return rendered.text === undefined
+    ? undefined
+    : packed(settings, rendered.text, "with the node's settings, the user data");
 }
 
 const LEAST_NODE: Node = {

@@ -98,7 +98,9 @@ export const describeActions = {
   },
 
   DescribeSecurityGroupVpcAssociations(account, input) {
-    const all = account.groups.flatMap(({ GroupId, otherVpcs = [] }) => otherVpcs.map((VpcId) => ({ GroupId, VpcId, State: 'associated' })));
+    const all = account.groups.flatMap(({ GroupId, otherVpcs = [] }) =>
+      otherVpcs.map((VpcId) => ({ GroupId, VpcId, State: 'associated' })),
+    );
     return answer(account, 'SecurityGroupVpcAssociations', all, input, { 'group-id': 'GroupId' });
   },
 

@@ -21,7 +21,9 @@ function launchNeeds(account, input) {
   };
   const tagged = TagSpecifications.map(({ ResourceType }) => ResourceType);
   const run = (resource, context = {}) => ({ action: 'ec2:RunInstances', resource, context });
-  const role = account.profiles.find(({ InstanceProfileName, Arn }) => InstanceProfileName === profile?.Name || Arn === profile?.Arn)?.Roles[0];
+  const role = account.profiles.find(
+    ({ InstanceProfileName, Arn }) => InstanceProfileName === profile?.Name || Arn === profile?.Arn,
+  )?.Roles[0];
   return [
     run(ec2('image/id', '')),
     ...Object.keys(used).flatMap((kind) => (used[kind] ? [run(ec2(`${kind}/id`))] : [])),
@@ -38,12 +40,19 @@ function launchNeeds(account, input) {
   ];
 }
 
-const passing = ({ Arn }) => ({ action: 'iam:PassRole', resource: Arn, context: { 'iam:PassedToService': 'ec2.amazonaws.com' } });
+const passing = ({ Arn }) => ({
+  action: 'iam:PassRole',
+  resource: Arn,
+  context: { 'iam:PassedToService': 'ec2.amazonaws.com' },
+});
 
 function profileNeeds(account, action, { InstanceProfileName: name, Path, PathPrefix, RoleName }) {
   const known = account.profiles.find(({ InstanceProfileName }) => InstanceProfileName === name);
-  const resource = known?.Arn ?? `arn:aws:iam::${OWNER}:instance-profile${Path ?? PathPrefix ?? '/'}${name ?? ''}`;
-  const role = account.roles.find((each) => each.RoleName === RoleName) ?? { Arn: `arn:aws:iam::${OWNER}:role/${RoleName}` };
+  const resource =
+    known?.Arn ?? `arn:aws:iam::${OWNER}:instance-profile${Path ?? PathPrefix ?? '/'}${name ?? ''}`;
+  const role = account.roles.find((each) => each.RoleName === RoleName) ?? {
+    Arn: `arn:aws:iam::${OWNER}:role/${RoleName}`,
+  };
   return [{ action, resource }, ...(action === 'iam:AddRoleToInstanceProfile' ? [passing(role)] : [])];
 }
 
@@ -63,7 +72,11 @@ export function needsOf(account, { service, action: name, input }) {
   if (name === 'TerminateInstances' || name === 'DeleteTags') {
     return (input.InstanceIds ?? input.Resources).map((id) => {
       const tags = tagsOf(account.instances.find(({ InstanceId }) => InstanceId === id) ?? {});
-      return { action, resource: ec2(`instance/${id}`), context: { ...keyed('aws:ResourceTag', tags), 'aws:TagKeys': input.Tags?.map(({ Key }) => Key) } };
+      return {
+        action,
+        resource: ec2(`instance/${id}`),
+        context: { ...keyed('aws:ResourceTag', tags), 'aws:TagKeys': input.Tags?.map(({ Key }) => Key) },
+      };
     });
   }
   if (name === 'CreateLaunchTemplate') {
@@ -74,11 +87,20 @@ export function needsOf(account, { service, action: name, input }) {
     ];
   }
   if (name === 'DeleteLaunchTemplate') {
-    const template = account.templates.find(({ LaunchTemplateId }) => LaunchTemplateId === input.LaunchTemplateId);
-    return [{ action, resource: ec2(`launch-template/${input.LaunchTemplateId}`), context: keyed('aws:ResourceTag', tagsOf(template ?? {})) }];
+    const template = account.templates.find(
+      ({ LaunchTemplateId }) => LaunchTemplateId === input.LaunchTemplateId,
+    );
+    return [
+      {
+        action,
+        resource: ec2(`launch-template/${input.LaunchTemplateId}`),
+        context: keyed('aws:ResourceTag', tagsOf(template ?? {})),
+      },
+    ];
   }
   if (service === 'iam') return profileNeeds(account, action, input);
-  if (service === 'eks') return [{ action, resource: `arn:aws:eks:${REGION}:${OWNER}:cluster/${input.name}` }];
+  if (service === 'eks')
+    return [{ action, resource: `arn:aws:eks:${REGION}:${OWNER}:cluster/${input.name}` }];
   if (service === 'ssm') return [{ action, resource: parameter(input.Name) }];
   if (service !== 'sqs') return [{ action, resource: '*' }];
   return [

@@ -100,16 +100,29 @@ function profileFor(account, { IamInstanceProfile: asked }) {
   if (!asked) return undefined;
   const profile = account.profiles.find(
     ({ InstanceProfileName, Arn, CreateDate }) =>
-      (InstanceProfileName === asked.Name || Arn === asked.Arn) && account.clock.now() >= CreateDate + account.profileLag,
+      (InstanceProfileName === asked.Name || Arn === asked.Arn) &&
+      account.clock.now() >= CreateDate + account.profileLag,
   );
-  return profile ? { Arn: profile.Arn } : invalid(`Value (${asked.Name ?? asked.Arn}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name`);
+  return profile
+    ? { Arn: profile.Arn }
+    : invalid(
+        `Value (${asked.Name ?? asked.Arn}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name`,
+      );
 }
 
 /** The EC2 guide, "View tags for your EC2 instances using instance metadata", limits the keys of such an instance's tags. */
 function metadataFor(account, settings) {
-  const options = { HttpTokens: 'optional', HttpPutResponseHopLimit: 2, ...account.metadataDefaults, ...settings.MetadataOptions };
+  const options = {
+    HttpTokens: 'optional',
+    HttpPutResponseHopLimit: 2,
+    ...account.metadataDefaults,
+    ...settings.MetadataOptions,
+  };
   const odd = Object.keys(tagsFor(settings, 'instance')).find((key) => !/^[\w+=.,:@-]+$/.test(key));
-  if (options.InstanceMetadataTags === 'enabled' && odd) invalid(`'${odd}' is not a valid tag key. Tag keys must match pattern ([0-9a-zA-Z\\-_+=,.@:]{1,255}), and must not be a reserved name ('.', '..', '_index')`);
+  if (options.InstanceMetadataTags === 'enabled' && odd)
+    invalid(
+      `'${odd}' is not a valid tag key. Tag keys must match pattern ([0-9a-zA-Z\\-_+=,.@:]{1,255}), and must not be a reserved name ('.', '..', '_index')`,
+    );
   return options;
 }
 

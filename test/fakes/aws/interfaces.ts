@@ -36,7 +36,11 @@ function checkCards(type, interfaces) {
       );
     }
     const odd = onCard.find(({ InterfaceType }) => card.takes?.includes(InterfaceType) === false);
-    if (odd) refuse('UnsupportedOperation', `Network card ${index} of ${type.InstanceType} takes no ${odd.InterfaceType} interface.`);
+    if (odd)
+      refuse(
+        'UnsupportedOperation',
+        `Network card ${index} of ${type.InstanceType} takes no ${odd.InterfaceType} interface.`,
+      );
     const efas = onCard.filter(isEfa).length;
     if (efas > 0 && !card.efa)
       refuse('UnsupportedOperation', `EFA is not supported on card ${index} of ${type.InstanceType}.`);
@@ -54,7 +58,11 @@ function byCard(interfaces) {
 }
 
 /** The interfaces that a launch gets, primary first, or EC2's refusal. The account has no default VPC. */
-export function interfacesFor(account, type, { NetworkInterfaces, SubnetId, SecurityGroupIds, SecurityGroups, Ipv6AddressCount }) {
+export function interfacesFor(
+  account,
+  type,
+  { NetworkInterfaces, SubnetId, SecurityGroupIds, SecurityGroups, Ipv6AddressCount },
+) {
   if (SecurityGroups) clash('The parameter groupName cannot be used with the parameter subnet');
   if (NetworkInterfaces && SubnetId) {
     clash('Network interfaces and an instance-level subnet ID may not be specified on the same request');
@@ -64,13 +72,13 @@ export function interfacesFor(account, type, { NetworkInterfaces, SubnetId, Secu
       'Network interfaces and an instance-level security groups may not be specified on the same request',
     );
   }
-  const asked = (NetworkInterfaces ?? [{ DeviceIndex: 0, SubnetId, Groups: SecurityGroupIds, Ipv6AddressCount }]).map(
-    (each) => ({
-      NetworkCardIndex: 0,
-      InterfaceType: 'interface',
-      ...each,
-    }),
-  );
+  const asked = (
+    NetworkInterfaces ?? [{ DeviceIndex: 0, SubnetId, Groups: SecurityGroupIds, Ipv6AddressCount }]
+  ).map((each) => ({
+    NetworkCardIndex: 0,
+    InterfaceType: 'interface',
+    ...each,
+  }));
   const primary = checkCards(type, asked);
   if (asked.length > 1 && asked.some((each) => each.AssociatePublicIpAddress)) {
     clash(
@@ -86,10 +94,16 @@ export function interfacesFor(account, type, { NetworkInterfaces, SubnetId, Secu
     const unknown = each.Groups?.find((id) => !account.groups.some(({ GroupId }) => GroupId === id));
     if (unknown) refuse('InvalidGroup.NotFound', `The security group '${unknown}' does not exist`);
     const stranger = account.groups.find(
-      ({ GroupId, VpcId, otherVpcs = [] }) => each.Groups?.includes(GroupId) && ![VpcId, ...otherVpcs].includes(subnet.VpcId),
+      ({ GroupId, VpcId, otherVpcs = [] }) =>
+        each.Groups?.includes(GroupId) && ![VpcId, ...otherVpcs].includes(subnet.VpcId),
     );
-    if (stranger) refuse('InvalidParameter', `Security group ${stranger.GroupId} and subnet ${each.SubnetId} belong to different networks.`);
-    if (each.Ipv6AddressCount && !subnet.Ipv6CidrBlockAssociationSet) invalid(`Subnet ${each.SubnetId} does not contain any IPv6 CIDR block ranges`);
+    if (stranger)
+      refuse(
+        'InvalidParameter',
+        `Security group ${stranger.GroupId} and subnet ${each.SubnetId} belong to different networks.`,
+      );
+    if (each.Ipv6AddressCount && !subnet.Ipv6CidrBlockAssociationSet)
+      invalid(`Subnet ${each.SubnetId} does not contain any IPv6 CIDR block ranges`);
     const hasAddress = each.InterfaceType !== 'efa-only';
     const field = ADDRESS_FIELDS.find((name) => each[name] !== undefined);
     if (field && !hasAddress) clash(`EFA-only network interfaces do not support ${field}.`);

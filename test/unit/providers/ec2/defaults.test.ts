@@ -8,7 +8,8 @@ import { extraTypes } from '../../../fakes/aws/instance-types.ts';
 import { cloud, FROM_TEMPLATE, MULTUS, places, SERVING, tagsIn, userDataIn } from './harness.ts';
 
 const bottlerocket = (release = 'latest') => ({ amiSelectorTerms: [{ alias: `bottlerocket@${release}` }] });
-const tags = (count, prefix = 'key') => Object.fromEntries(Array.from({ length: count }, (_, at) => [prefix + at, 'x']));
+const tags = (count, prefix = 'key') =>
+  Object.fromEntries(Array.from({ length: count }, (_, at) => [prefix + at, 'x']));
 
 async function launched(spec?, arrange = (_aws) => {}) {
   const { aws, offer, sent } = await cloud();
@@ -35,7 +36,9 @@ describe('instance metadata', () => {
     const enabled = { InstanceMetadataTags: 'enabled', HttpPutResponseHopLimit: 3 };
     const byAccount = await launched({}, (aws) => (aws.metadataDefaults = enabled));
     expect(byAccount.instance.MetadataOptions.InstanceMetadataTags).toBe('disabled');
-    const byTemplate = await launched({ launchTemplate: { name: 'own' } }, (aws) => aws.addTemplate('own', { MetadataOptions: enabled }));
+    const byTemplate = await launched({ launchTemplate: { name: 'own' } }, (aws) =>
+      aws.addTemplate('own', { MetadataOptions: enabled }),
+    );
     expect(byTemplate.input.MetadataOptions).toEqual({ ...enabled, InstanceMetadataTags: 'disabled' });
   });
 });
@@ -44,11 +47,19 @@ describe('instance metadata', () => {
 test.each([
   [{}, { '/dev/xvda': true }],
   [bottlerocket(), { '/dev/xvda': true, '/dev/xvdb': true }],
-  [{ ...bottlerocket(), blockDeviceMappings: [{ deviceName: '/dev/xvdb', ebs: { volumeSize: '80Gi' } }] }, { '/dev/xvda': true, '/dev/xvdb': true }],
-  [{ blockDeviceMappings: [{ deviceName: '/dev/xvdc', ebs: { volumeSize: '80Gi', encrypted: false } }] }, { '/dev/xvda': true, '/dev/xvdc': false }],
+  [
+    { ...bottlerocket(), blockDeviceMappings: [{ deviceName: '/dev/xvdb', ebs: { volumeSize: '80Gi' } }] },
+    { '/dev/xvda': true, '/dev/xvdb': true },
+  ],
+  [
+    { blockDeviceMappings: [{ deviceName: '/dev/xvdc', ebs: { volumeSize: '80Gi', encrypted: false } }] },
+    { '/dev/xvda': true, '/dev/xvdc': false },
+  ],
 ])('every volume is encrypted unless the class says otherwise: %j', async (spec, expected) => {
   const { input } = await launched(spec);
-  expect(Object.fromEntries(input.BlockDeviceMappings.map(({ DeviceName, Ebs }) => [DeviceName, Ebs.Encrypted]))).toEqual(expected);
+  expect(
+    Object.fromEntries(input.BlockDeviceMappings.map(({ DeviceName, Ebs }) => [DeviceName, Ebs.Encrypted])),
+  ).toEqual(expected);
 });
 
 // The EC2 guide, "Tag restrictions".
@@ -56,7 +67,9 @@ describe('tags', () => {
   test("name no second cluster, and leave the user's Name alone", async () => {
     const { input } = await launched({ tags: { 'kubernetes.io/cluster/real': 'shared', Name: 'mine' } });
     const sent = tagsIn(input, 'instance');
-    expect(Object.keys(sent).filter((key) => /^(kubernetes\.io|karpenter)/.test(key))).toEqual(['kubernetes.io/cluster/real']);
+    expect(Object.keys(sent).filter((key) => /^(kubernetes\.io|karpenter)/.test(key))).toEqual([
+      'kubernetes.io/cluster/real',
+    ]);
     expect(sent.Name).toBe('mine');
   });
 
@@ -68,10 +81,13 @@ describe('tags', () => {
 
   test("are counted with the template's before any launch", async () => {
     const { aws, resolve } = await cloud();
-    aws.addTemplate('own', { TagSpecifications: [{ ResourceType: 'volume', Tags: tagList(tags(20, 'template')) }] });
+    aws.addTemplate('own', {
+      TagSpecifications: [{ ResourceType: 'volume', Tags: tagList(tags(20, 'template')) }],
+    });
     expect(await resolve({ launchTemplate: { name: 'own' }, tags: tags(30) })).toMatchObject({
       field: 'spec.tags',
-      message: "each volume would get 57 tags (50 from the class and its template + 7 of Updraft's), but EC2 allows 50",
+      message:
+        "each volume would get 57 tags (50 from the class and its template + 7 of Updraft's), but EC2 allows 50",
     });
   });
 });
@@ -79,7 +95,11 @@ describe('tags', () => {
 test("the class's tenancy, monitoring and use of open reservations reach EC2", async () => {
   const { input, instance } = await launched(
     { tenancy: 'dedicated', detailedMonitoring: true, capacityReservationPreference: 'none' },
-    (aws) => aws.addReservation('cr-open', 'm5.large', 'us-east-1a', 1, { InstanceMatchCriteria: 'open', Tenancy: 'dedicated' }),
+    (aws) =>
+      aws.addReservation('cr-open', 'm5.large', 'us-east-1a', 1, {
+        InstanceMatchCriteria: 'open',
+        Tenancy: 'dedicated',
+      }),
   );
   expect(input).toMatchObject({ Placement: { Tenancy: 'dedicated' }, Monitoring: { Enabled: true } });
   expect(instance.CapacityReservationId).toBeUndefined();
@@ -110,14 +130,23 @@ describe('interfaces', () => {
       { networkCardIndex: 0, deviceIndex: 0, interfaceType: 'interface' },
       { networkCardIndex: 0, deviceIndex: 1, interfaceType: 'efa-only' },
     ];
-    const { input, ...rest } = await layout('p4d.24xlarge', { networkInterfaces, ipPrefixCount: 2, connectionTracking: { udpTimeout: 45 } });
+    const { input, ...rest } = await layout('p4d.24xlarge', {
+      networkInterfaces,
+      ipPrefixCount: 2,
+      connectionTracking: { udpTimeout: 45 },
+    });
     expect(rest).toEqual({ places: ['0/0 interface', '0/1 efa-only'], efas: 1 });
-    expect(input.NetworkInterfaces[0]).toMatchObject({ Ipv4PrefixCount: 2, ConnectionTrackingSpecification: { UdpTimeout: 45 } });
+    expect(input.NetworkInterfaces[0]).toMatchObject({
+      Ipv4PrefixCount: 2,
+      ConnectionTrackingSpecification: { UdpTimeout: 45 },
+    });
     const { offer } = await cloud();
-    expect((await offer({ networkInterfaces })).resolved.leftOut['m5.large']).toContain('has no EFA on card 0');
+    expect((await offer({ networkInterfaces })).resolved.leftOut['m5.large']).toContain(
+      'has no EFA on card 0',
+    );
   });
 
-  test("rule out a type whose card has no such device index", async () => {
+  test('rule out a type whose card has no such device index', async () => {
     const { aws, offer } = await cloud();
     aws.addTemplate('own', { NetworkInterfaces: [{ DeviceIndex: 0 }, { DeviceIndex: 3 }] });
     const { names } = await offer({ launchTemplate: { name: 'own' } });
@@ -134,8 +163,12 @@ describe('subnets', () => {
     aws.subnet('subnet-b').VpcId = 'vpc-2';
     const resolved = await resolve();
     expect(used(resolved)).toEqual(['subnet-a', 'subnet-c']);
-    expect(resolved.notes).toContain('subnet-b is in vpc-2, but the security group sg-nodes is in vpc-1, so it is not used');
-    expect(await resolve({ subnetSelectorTerms: [{ id: 'subnet-b' }] })).toMatchObject({ field: 'spec.subnetSelectorTerms' });
+    expect(resolved.notes).toContain(
+      'subnet-b is in vpc-2, but the security group sg-nodes is in vpc-1, so it is not used',
+    );
+    expect(await resolve({ subnetSelectorTerms: [{ id: 'subnet-b' }] })).toMatchObject({
+      field: 'spec.subnetSelectorTerms',
+    });
     aws.groups[0].otherVpcs = ['vpc-2'];
     expect(used(await resolve())).toHaveLength(3);
   });
@@ -159,7 +192,8 @@ describe('images', () => {
 
   test('that are deprecated come last, and those of Windows never', async () => {
     const { aws, offer, sent } = await cloud();
-    const add = (id, month, fields = {}) => aws.addImage(id, { tags: { use: 'nodes' }, CreationDate: `2025-0${month}-01T00:00:00Z`, ...fields });
+    const add = (id, month, fields = {}) =>
+      aws.addImage(id, { tags: { use: 'nodes' }, CreationDate: `2025-0${month}-01T00:00:00Z`, ...fields });
     add('ami-good', 1);
     add('ami-bad', 2);
     add('ami-windows', 3, { Platform: 'windows' });
@@ -185,7 +219,9 @@ describe('user data past 16 KiB', () => {
     const { aws, resolve } = await cloud();
     const spec = { ...FROM_TEMPLATE, bootstrap: 'Template' };
     aws.addTemplate('own', { ImageId: 'ami-al2023x86' });
-    expect((await resolve({ ...spec, userData: long })).message).toMatch(/has \d+ bytes, but EC2 takes 16384/);
+    expect((await resolve({ ...spec, userData: long })).message).toMatch(
+      /has \d+ bytes, but EC2 takes 16384/,
+    );
     aws.addTemplate('own', { ImageId: 'ami-al2023x86', UserData: gzipSync(long).toString('base64') });
     expect((await resolve(spec)).kind).toBe('resolved');
   });
@@ -213,7 +249,9 @@ describe('RAID0', () => {
     ['v1.46.0', []],
   ])("is set up by Bottlerocket %s's own commands", async (release, directories) => {
     const { input } = await launched({ ...RAID0, ...bottlerocket(release) });
-    const [{ commands, essential }] = Object.values(parseToml(userDataIn(input)).settings['bootstrap-commands']);
+    const [{ commands, essential }] = Object.values(
+      parseToml(userDataIn(input)).settings['bootstrap-commands'],
+    );
     expect(commands).toEqual([
       ['apiclient', 'ephemeral-storage', 'init'],
       ['apiclient', 'ephemeral-storage', 'bind', ...directories],
@@ -226,9 +264,13 @@ describe('RAID0', () => {
 describe('Bottlerocket gets only what its release takes', () => {
   async function boot(spec, hugepages = {}) {
     const { aws, offer, launch } = await cloud();
-    aws.images.find(({ ImageId }) => ImageId === 'ami-bottlerocketx86').Name = 'bottlerocket-aws-k8s-1.34-x86_64-v1.50.0-1a2b3c4d';
+    aws.images.find(({ ImageId }) => ImageId === 'ami-bottlerocketx86').Name =
+      'bottlerocket-aws-k8s-1.34-x86_64-v1.50.0-1a2b3c4d';
     const request = (await offer(spec)).request();
-    const outcome = await launch({ ...request, shape: { ...request.shape, capacity: { ...request.shape.capacity, ...hugepages } } });
+    const outcome = await launch({
+      ...request,
+      shape: { ...request.shape, capacity: { ...request.shape.capacity, ...hugepages } },
+    });
     return outcome.kind === 'launched' ? parseToml(aws.instances[0].userData.toString()).settings : outcome;
   }
 
@@ -242,15 +284,23 @@ describe('Bottlerocket gets only what its release takes', () => {
   });
 
   test('an older one gets small hugepages through sysctl, and no large ones', async () => {
-    expect((await boot(bottlerocket(), { 'hugepages-2Mi': 2 ** 30 })).kernel).toEqual({ sysctl: { 'vm.nr_hugepages': '512' } });
-    expect((await boot(bottlerocket(), { 'hugepages-1Gi': 2 ** 30 })).message).toContain('from 1.64 on, but the image is v1.50.0');
-    expect((await boot(bottlerocket('v1.64.0'), { 'hugepages-1Gi': 2 ** 30 })).kernel.hugepages.static).toEqual({ '1Gi': { count: '1' } });
+    expect((await boot(bottlerocket(), { 'hugepages-2Mi': 2 ** 30 })).kernel).toEqual({
+      sysctl: { 'vm.nr_hugepages': '512' },
+    });
+    expect((await boot(bottlerocket(), { 'hugepages-1Gi': 2 ** 30 })).message).toContain(
+      'from 1.64 on, but the image is v1.50.0',
+    );
+    expect(
+      (await boot(bottlerocket('v1.64.0'), { 'hugepages-1Gi': 2 ** 30 })).kernel.hugepages.static,
+    ).toEqual({ '1Gi': { count: '1' } });
   });
 
   test('a class that reserves process ids is not Ready on an older one', async () => {
     const { resolve } = await cloud(SERVING);
     const kubelet = { systemReserved: { pid: 1000 } };
-    expect((await resolve({ ...bottlerocket('v1.40.0'), kubelet })).message).toContain('a reservation of pid from 1.49 on');
+    expect((await resolve({ ...bottlerocket('v1.40.0'), kubelet })).message).toContain(
+      'a reservation of pid from 1.49 on',
+    );
     expect((await resolve({ ...bottlerocket('v1.50.0'), kubelet })).kind).toBe('resolved');
   });
 });

@@ -8,7 +8,8 @@ import { HOUR } from '../../../../lib/runtime/clock.ts';
 import { extraTypes } from '../../../fakes/aws/instance-types.ts';
 import { cloud, SERVING, tagsIn, userDataIn } from './harness.ts';
 
-const pem = (...bodies) => bodies.map((body) => `-----BEGIN CERTIFICATE-----\n${body}\n-----END CERTIFICATE-----\n`).join('');
+const pem = (...bodies) =>
+  bodies.map((body) => `-----BEGIN CERTIFICATE-----\n${body}\n-----END CERTIFICATE-----\n`).join('');
 const ENDPOINT = 'https://0123.gr7.us-east-1.eks.example';
 const BOTTLEROCKET = { amiSelectorTerms: [{ alias: 'bottlerocket@latest' }] };
 const IPV6 = { kubernetesNetworkConfig: { ipFamily: 'ipv6', serviceIpv6Cidr: 'fd12:3456:789a::/108' } };
@@ -25,9 +26,12 @@ async function eks(name = 'ours', fields = {}) {
 test.each([
   ['v1.31.4-eks-2d5f260', { endpoint: undefined, isEks: true }],
   ['v1.31.4', { endpoint: 'https://192.0.2.1:443', isOneServer: true }],
-])("the address of one API server is used only outside EKS: %s", async (version, expected) => {
+])('the address of one API server is used only outside EKS: %s', async (version, expected) => {
   const slice = { endpoints: [{ addresses: ['192.0.2.1'] }], ports: [{ port: 443 }] };
-  const client = { version: async () => version, get: async ({ kind }) => (kind === 'EndpointSlice' ? slice : undefined) };
+  const client = {
+    version: async () => version,
+    get: async ({ kind }) => (kind === 'EndpointSlice' ? slice : undefined),
+  };
   expect(await discoverFacts({ client, namespace: 'updraft-system' }, () => {})).toMatchObject(expected);
 });
 
@@ -46,9 +50,14 @@ test('a node joins through the endpoint and with the service range that EKS give
 test('flags outrank EKS, and stand in for it when it may not be asked', async () => {
   const { aws, facts, resolve, boot } = await eks();
   aws.fail('DescribeCluster', 'AccessDeniedException', { status: 403 });
-  expect(await resolve()).toMatchObject({ kind: 'misconfigured', message: expect.stringMatching(/eks:DescribeCluster failed.*--cluster-endpoint/) });
+  expect(await resolve()).toMatchObject({
+    kind: 'misconfigured',
+    message: expect.stringMatching(/eks:DescribeCluster failed.*--cluster-endpoint/),
+  });
   Object.assign(facts, { endpoint: 'https://given.example', serviceCidr: '10.100.0.0/16' });
-  expect((await resolve()).notes).toEqual(expect.arrayContaining([expect.stringContaining('eks:DescribeCluster')]));
+  expect((await resolve()).notes).toEqual(
+    expect.arrayContaining([expect.stringContaining('eks:DescribeCluster')]),
+  );
   expect(await boot()).toContain('apiServerEndpoint: https://given.example');
 });
 
@@ -63,7 +72,10 @@ test("EKS's last answer outlives an outage", async () => {
 describe("the cluster's name", () => {
   test('must be one that EKS has', async () => {
     const { resolve, facts } = await eks('ours-eu-1');
-    const refusal = { kind: 'misconfigured', message: expect.stringMatching(/no cluster ours in this region.*--cluster-name/) };
+    const refusal = {
+      kind: 'misconfigured',
+      message: expect.stringMatching(/no cluster ours in this region.*--cluster-name/),
+    };
     expect(await resolve()).toMatchObject(refusal);
     facts.endpoint = ENDPOINT;
     expect(await resolve(BOTTLEROCKET)).toMatchObject(refusal);
@@ -79,9 +91,13 @@ describe("the cluster's name", () => {
 
   test('may come from the user data', async () => {
     const { aws, boot } = await eks('ours-eu-1');
-    const userData = 'apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {cluster: {name: ours-eu-1}}\n';
+    const userData =
+      'apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {cluster: {name: ours-eu-1}}\n';
     expect(await boot({ userData })).toContain(ENDPOINT);
-    expect(tagsIn(aws.instances[0].input, 'instance')).toHaveProperty(['kubernetes.io/cluster/ours-eu-1'], 'owned');
+    expect(tagsIn(aws.instances[0].input, 'instance')).toHaveProperty(
+      ['kubernetes.io/cluster/ours-eu-1'],
+      'owned',
+    );
   });
 });
 
@@ -91,7 +107,8 @@ test('nodes that joined through one API server drift once there is an endpoint, 
   const sound = await launched();
   environment.facts.isOneServer = true;
   const pinned = await launched();
-  for (const revision of [sound, pinned]) expect(changedParts(revision, (await offer()).revision())).toEqual([]);
+  for (const revision of [sound, pinned])
+    expect(changedParts(revision, (await offer()).revision())).toEqual([]);
   delete environment.facts.isOneServer;
   expect(changedParts(pinned, (await offer()).revision())).toEqual(['API server address']);
   expect(changedParts(sound, (await offer()).revision())).toEqual([]);
@@ -106,7 +123,9 @@ test.each([
 ])('Bottlerocket is told where DNS is: %j %j', async (cluster, spec, address) => {
   const { aws, boot } = await eks('ours', cluster);
   for (const subnet of aws.subnets) subnet.Ipv6CidrBlockAssociationSet = [{ Ipv6CidrBlock: '2001:db8::/64' }];
-  expect(parseToml(await boot({ ...BOTTLEROCKET, ...spec })).settings.kubernetes['cluster-dns-ip']).toEqual(address);
+  expect(parseToml(await boot({ ...BOTTLEROCKET, ...spec })).settings.kubernetes['cluster-dns-ip']).toEqual(
+    address,
+  );
 });
 
 // nodeadm's getNodeIp fails on an interface with no IPv6 address.
@@ -121,5 +140,10 @@ test('in an IPv6 cluster each node gets an IPv6 address, on a Nitro type and in 
 
   expect(await sent(request())).toMatchObject({ Ipv6AddressCount: 1, EnablePrimaryIpv6: true });
   await sent(request('p4d.24xlarge', { variant: 'efa' }));
-  expect(aws.instances[1].NetworkInterfaces.map(({ hasIpv6 }) => hasIpv6)).toEqual([true, false, false, false]);
+  expect(aws.instances[1].NetworkInterfaces.map(({ hasIpv6 }) => hasIpv6)).toEqual([
+    true,
+    false,
+    false,
+    false,
+  ]);
 });

@@ -83,7 +83,9 @@ export async function offerOf(provider, spec = {}, catalog?) {
     revision: (instanceType = 'm5.large') => presentRevision(resolved, { instanceType }),
     request: (instanceType = 'm5.large', { variant, zone = A, capacityType = 'on-demand' } = {}) => {
       const id = [instanceType, variant, zone, capacityType].filter(Boolean).join('/');
-      const shape = poolShapes(POOL, resolved, []).shapes.find((each) => each.id === id);
+      const shape = poolShapes(POOL, resolved, []).shapes.find(
+        (each) => each.id === id || each.id.startsWith(`${id}/cr-`),
+      );
       const uid = randomUUID();
       const claim = { name: 'ci-1', uid };
       return {

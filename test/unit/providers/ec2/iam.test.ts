@@ -1,5 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { DeleteLaunchTemplateCommand, DeleteTagsCommand, RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
+import {
+  DeleteLaunchTemplateCommand,
+  DeleteTagsCommand,
+  RunInstancesCommand,
+  TerminateInstancesCommand,
+} from '@aws-sdk/client-ec2';
 import { DeleteInstanceProfileCommand } from '@aws-sdk/client-iam';
 import { GetParameterCommand } from '@aws-sdk/client-ssm';
 import { afterEach, beforeEach, expect, test } from 'vitest';
@@ -57,7 +62,9 @@ test('the policy allows every call that the provider makes, and no action beside
 
 test('the policy fits in a managed policy, with the longest cluster name, and names no one partition', () => {
   expect(JSON.stringify(shippedPolicy('c'.repeat(100))).length).toBeLessThan(6144);
-  expect(readFileSync(new URL('../../../../deploy/iam/ec2-policy.json', import.meta.url), 'utf8')).not.toContain('arn:aws');
+  expect(
+    readFileSync(new URL('../../../../deploy/iam/ec2-policy.json', import.meta.url), 'utf8'),
+  ).not.toContain('arn:aws');
 });
 
 test("the policy keeps Updraft from others' machines, tags, templates, roles, profiles and parameters", async () => {
@@ -82,12 +89,23 @@ test("the policy keeps Updraft from others' machines, tags, templates, roles, pr
   aws.addProfile('admin', 'admin');
   const Resources = [(await ec2.send(run('ours'))).Instances[0].InstanceId];
   const untag = [[{ Key: 'team' }], undefined].map((Tags) => new DeleteTagsCommand({ Resources, Tags }));
-  const deleteTemplate = new DeleteLaunchTemplateCommand({ LaunchTemplateId: aws.addTemplate('own', {}).LaunchTemplateId });
+  const deleteTemplate = new DeleteLaunchTemplateCommand({
+    LaunchTemplateId: aws.addTemplate('own', {}).LaunchTemplateId,
+  });
   const terminate = new TerminateInstancesCommand({ InstanceIds: [Instances[0].InstanceId] });
-  for (const command of [terminate, ...untag, deleteTemplate, run('theirs'), run(undefined), run('ours', 'admin')]) {
+  for (const command of [
+    terminate,
+    ...untag,
+    deleteTemplate,
+    run('theirs'),
+    run(undefined),
+    run('ours', 'admin'),
+  ]) {
     await expect(ec2.send(command)).rejects.toMatchObject({ name: 'UnauthorizedOperation' });
   }
-  await expect(iam.send(new DeleteInstanceProfileCommand({ InstanceProfileName: 'nodes' }))).rejects.toMatchObject({ name: 'AccessDenied' });
+  await expect(
+    iam.send(new DeleteInstanceProfileCommand({ InstanceProfileName: 'nodes' })),
+  ).rejects.toMatchObject({ name: 'AccessDenied' });
   await expect(ssm.send(new GetParameterCommand({ Name: '/billing/key' }))).rejects.toMatchObject({
     name: 'AccessDeniedException',
   });

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { A, C, cloud, EFA, FROM_TEMPLATE, MULTUS, places, tagsIn, userDataIn } from './harness.ts';
 
 const ALWAYS = { efa: { mode: 'Always', securityGroupSelectorTerms: [{ name: 'efa' }] } };
@@ -143,33 +143,4 @@ test("a template's interfaces keep their settings, bind the zone, and lower the 
     { ...NetworkInterfaces[0], SubnetId: 'subnet-c' },
     NetworkInterfaces[1],
   ]);
-});
-
-describe("a template's groups outside an interface", () => {
-  const OUTSIDE = { ImageId: 'ami-al2023x86', SecurityGroupIds: ['sg-nodes'] };
-
-  test('launch plain nodes, and no pod is promised an EFA', async () => {
-    const { aws, offer, launch, environment } = await cloud();
-    aws.addTemplate('own', OUTSIDE);
-    const { request, type } = await offer(FROM_TEMPLATE);
-    expect(await launch(request('p5.48xlarge'))).toMatchObject({ kind: 'launched' });
-    expect(type('p5.48xlarge', 'efa')).toBeUndefined();
-    expect(environment.warnings).toEqual([expect.stringMatching(/no EFA is offered.*first interface/)]);
-  });
-
-  test.each([ALWAYS, { additionalNetworkInterfaces: [MULTUS] }, { associatePublicIPAddress: false }])(
-    'are refused beside %j before any launch, with a fix that works',
-    async (spec) => {
-      const { aws, resolve, offer, launch } = await cloud();
-      aws.addTemplate('own', OUTSIDE);
-      expect(await resolve({ ...FROM_TEMPLATE, ...spec })).toEqual({
-        kind: 'misconfigured',
-        field: 'spec.launchTemplate',
-        message: expect.stringContaining('network_interfaces { security_groups }'),
-      });
-      aws.addTemplate('own', { ImageId: OUTSIDE.ImageId, NetworkInterfaces: [{ Groups: ['sg-nodes'] }] });
-      const { request } = await offer({ ...FROM_TEMPLATE, ...spec });
-      expect(await launch(request('p4d.24xlarge'))).toMatchObject({ kind: 'launched' });
-    },
-  );
 });

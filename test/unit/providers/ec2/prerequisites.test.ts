@@ -18,16 +18,21 @@ async function serving(without?) {
 describe('an EKS image with no role', () => {
   const BOTTLEROCKET = { ...NO_PROFILE, amiSelectorTerms: [{ alias: 'bottlerocket@latest' }] };
 
-  test.each([NO_PROFILE, BOTTLEROCKET, { ...NO_PROFILE, launchTemplate: { name: 'bare' } }])('is not Ready: %j', async (spec) => {
-    const { aws, resolve } = await serving();
-    aws.addTemplate('bare', { KeyName: 'operators' });
-    expect(await resolve(spec)).toMatchObject({ kind: 'misconfigured', field: 'spec.role' });
-  });
+  test.each([NO_PROFILE, BOTTLEROCKET, { ...NO_PROFILE, launchTemplate: { name: 'bare' } }])(
+    'is not Ready: %j',
+    async (spec) => {
+      const { aws, resolve } = await serving();
+      aws.addTemplate('bare', { KeyName: 'operators' });
+      expect(await resolve(spec)).toMatchObject({ kind: 'misconfigured', field: 'spec.role' });
+    },
+  );
 
   test("is Ready with its template's profile, or with a bootstrap token", async () => {
     const { aws, resolve } = await serving();
     aws.addTemplate('own', { IamInstanceProfile: { Name: 'nodes' } });
-    expect((await resolve({ ...NO_PROFILE, launchTemplate: { name: 'own' } })).status.instanceProfile).toBe('nodes');
+    expect((await resolve({ ...NO_PROFILE, launchTemplate: { name: 'own' } })).status.instanceProfile).toBe(
+      'nodes',
+    );
     const userData = '[settings.kubernetes]\nbootstrap-token = "abcdef.0123456789abcdef"';
     expect((await resolve({ ...BOTTLEROCKET, userData })).kind).toBe('resolved');
   });
@@ -42,7 +47,9 @@ describe('an EKS image with no role', () => {
 describe('role', () => {
   test('gives one profile, however many replicas make it at once, and nodes get it', async () => {
     const { aws, restart, managed, offer, sent } = await serving();
-    const resolutions = await Promise.all([1, 2, 3].map(() => restart().resolve(nodeClassOf(ROLE), undefined)));
+    const resolutions = await Promise.all(
+      [1, 2, 3].map(() => restart().resolve(nodeClassOf(ROLE), undefined)),
+    );
     expect(resolutions.map(({ kind }) => kind)).toEqual(['resolved', 'resolved', 'resolved']);
     expect(managed()).toMatchObject([{ Path: '/updraft/us-east-1/ours/', Roles: [{ RoleName: 'nodes' }] }]);
     await sent((await offer(ROLE)).request());
@@ -66,11 +73,17 @@ describe('role', () => {
   test('may be under a path, and is named when it is missing or may not be passed', async () => {
     const { aws, resolve } = await serving();
     aws.roles = [];
-    expect(await resolve(ROLE)).toMatchObject({ field: 'spec.role', message: expect.stringContaining('cannot be found') });
+    expect(await resolve(ROLE)).toMatchObject({
+      field: 'spec.role',
+      message: expect.stringContaining('cannot be found'),
+    });
     aws.addRole('nodes', '/platform/eks/');
     aws.addRole('admin');
     expect((await resolve(ROLE)).kind).toBe('resolved');
-    expect(await resolve({ ...ROLE, role: 'admin' })).toMatchObject({ field: 'spec.role', message: expect.stringContaining('iam:PassRole') });
+    expect(await resolve({ ...ROLE, role: 'admin' })).toMatchObject({
+      field: 'spec.role',
+      message: expect.stringContaining('iam:PassRole'),
+    });
   });
 
   test('makes nothing when a tool reads the class', async () => {
@@ -102,7 +115,12 @@ test('a cluster that uses neither roles nor copies needs no permission for them,
 
 // The SDK's RunInstancesRequest: beside interfaces, security groups belong inside each interface.
 describe('a template with vpc_security_group_ids', () => {
-  const DATA = { ImageId: 'ami-al2023x86', SecurityGroupIds: ['sg-nodes'], KeyName: 'operators', UserData: btoa('#!/bin/sh\njoin') };
+  const DATA = {
+    ImageId: 'ami-al2023x86',
+    SecurityGroupIds: ['sg-nodes'],
+    KeyName: 'operators',
+    UserData: btoa('#!/bin/sh\njoin'),
+  };
 
   async function withTemplate(data = DATA, without?) {
     const all = await serving(without);
@@ -113,7 +131,9 @@ describe('a template with vpc_security_group_ids', () => {
 
   test('launches plain nodes itself', async () => {
     const { own, copies, offer, sent } = await withTemplate();
-    expect((await sent((await offer(FROM_TEMPLATE)).request())).LaunchTemplate.LaunchTemplateId).toBe(own.LaunchTemplateId);
+    expect((await sent((await offer(FROM_TEMPLATE)).request())).LaunchTemplate.LaunchTemplateId).toBe(
+      own.LaunchTemplateId,
+    );
     expect(copies()).toEqual([]);
   });
 
@@ -121,19 +141,26 @@ describe('a template with vpc_security_group_ids', () => {
     [{}, 'p4d.24xlarge', 'efa', ['0/0 efa', '1/1 efa', '2/1 efa', '3/1 efa']],
     [{ additionalNetworkInterfaces: [{}] }, 'm5.large', undefined, ['0/0 interface', '0/1 interface']],
     [{ associatePublicIPAddress: false }, 'm5.large', undefined, ['0/0 interface']],
-  ])('gets its interfaces through one copy, and is never changed: %j', async (spec, type, variant, layout) => {
-    const { aws, own, copies, offer, sent } = await withTemplate();
-    const before = structuredClone(own);
-    const { request } = await offer({ ...FROM_TEMPLATE, ...spec });
-    const [input] = await Promise.all([1, 2, 3].map(() => sent(request(type, { variant }))));
-    expect(places(input)).toEqual(layout);
-    expect(input.NetworkInterfaces.map(({ Groups }) => Groups)).toEqual(layout.map(() => ['sg-nodes']));
-    expect(aws.instances[0].settings).toMatchObject({ KeyName: 'operators', UserData: DATA.UserData });
-    expect([own, copies().length]).toEqual([before, 1]);
-  });
+  ])(
+    'gets its interfaces through one copy, and is never changed: %j',
+    async (spec, type, variant, layout) => {
+      const { aws, own, copies, offer, sent } = await withTemplate();
+      const before = structuredClone(own);
+      const { request } = await offer({ ...FROM_TEMPLATE, ...spec });
+      const [input] = await Promise.all([1, 2, 3].map(() => sent(request(type, { variant }))));
+      expect(places(input)).toEqual(layout);
+      expect(input.NetworkInterfaces.map(({ Groups }) => Groups)).toEqual(layout.map(() => ['sg-nodes']));
+      expect(aws.instances[0].settings).toMatchObject({ KeyName: 'operators', UserData: DATA.UserData });
+      expect([own, copies().length]).toEqual([before, 1]);
+    },
+  );
 
   test('works with groups by name too, and its user data is not copied where Updraft sends its own', async () => {
-    const { copies, offer, sent } = await withTemplate({ ...DATA, SecurityGroupIds: undefined, SecurityGroups: ['nodes'] });
+    const { copies, offer, sent } = await withTemplate({
+      ...DATA,
+      SecurityGroupIds: undefined,
+      SecurityGroups: ['nodes'],
+    });
     const input = await sent((await offer({ ...FROM_TEMPLATE, bootstrap: 'AL2023' })).request());
     expect(input.NetworkInterfaces[0].Groups).toEqual(['sg-nodes']);
     expect(copies()[0].versions[0]).not.toHaveProperty('UserData');
@@ -163,8 +190,12 @@ describe('a template with vpc_security_group_ids', () => {
     const { resolved, request } = await offer(FROM_TEMPLATE);
     await sent(request());
     expect(resolved.instanceTypes.filter(({ capacity }) => capacity[EFA])).toEqual([]);
-    expect(resolved.notes).toContainEqual(expect.stringMatching(/no EFA is offered.*ec2:CreateLaunchTemplate/));
-    expect(await resolve({ ...FROM_TEMPLATE, additionalNetworkInterfaces: [MULTUS] })).toMatchObject({ field: 'spec.launchTemplate' });
+    expect(resolved.notes).toContainEqual(
+      expect.stringMatching(/no EFA is offered.*ec2:CreateLaunchTemplate/),
+    );
+    expect(await resolve({ ...FROM_TEMPLATE, additionalNetworkInterfaces: [MULTUS] })).toMatchObject({
+      field: 'spec.launchTemplate',
+    });
   });
 });
 
@@ -192,7 +223,11 @@ describe('a dry run', () => {
     ['iam:PassRole', 'spec.instanceProfile'],
   ])('finds that %s is missing, and then that it was granted', async (action, field) => {
     const { aws, resolve } = await serving([action]);
-    expect(await resolve()).toMatchObject({ kind: 'misconfigured', field, message: expect.stringContaining(action) });
+    expect(await resolve()).toMatchObject({
+      kind: 'misconfigured',
+      field,
+      message: expect.stringContaining(action),
+    });
     enforcePolicy(aws, 'ours');
     expect((await resolve()).kind).toBe('resolved');
   });
@@ -204,21 +239,32 @@ describe('a dry run', () => {
 
   test('does not stop a class for what an organisation denies some types', async () => {
     const { aws, resolve } = await serving();
-    deny(aws, 'with an explicit deny in a service control policy.', ({ InstanceType }) => !InstanceType.startsWith('p5'));
+    deny(
+      aws,
+      'with an explicit deny in a service control policy.',
+      ({ InstanceType }) => !InstanceType.startsWith('p5'),
+    );
     expect((await resolve()).notes).toContainEqual(expect.stringContaining('it may allow other types'));
   });
 
   test('goes on through the families until it finds one that the policy allows', async () => {
     const { aws, resolve } = await serving();
-    deny(aws, 'because no identity-based policy allows it.', ({ InstanceType }) => !InstanceType.startsWith('p5'));
+    deny(
+      aws,
+      'because no identity-based policy allows it.',
+      ({ InstanceType }) => !InstanceType.startsWith('p5'),
+    );
     const kinds = [];
     for (let round = 0; round < 6; round++) kinds.push((await resolve()).kind);
     expect([kinds[0], kinds.at(-1)]).toEqual(['misconfigured', 'resolved']);
   });
 
-  test.each(['RequestLimitExceeded', 'InsufficientInstanceCapacity', 'InternalError'])('does not hold %s against the class', async (code) => {
-    const { aws, resolve } = await serving();
-    aws.fail('RunInstances', code, { status: 500, dryRun: true });
-    expect((await resolve()).kind).toBe('resolved');
-  });
+  test.each(['RequestLimitExceeded', 'InsufficientInstanceCapacity', 'InternalError'])(
+    'does not hold %s against the class',
+    async (code) => {
+      const { aws, resolve } = await serving();
+      aws.fail('RunInstances', code, { status: 500, dryRun: true });
+      expect((await resolve()).kind).toBe('resolved');
+    },
+  );
 });
