@@ -49,12 +49,18 @@ export function validateKind(
   if (error) return { refusal: describeIssues(error) };
   const zero = zeroThresholdProblem(object.spec);
   if (zero) return { refusal: `${formatPath(zero.path)}: ${zero.message}` };
+  const keys = reviewKeys(kind, { object, oldObject });
+  if (keys.refusal) return { refusal: keys.refusal };
   if (kind === Ec2NodeClasses && lacksRole(Ec2NodeClasses.schema.parse(written).spec))
     return { refusal: `spec.role: ${NO_ROLE}` };
   const pool = kind === NodePools ? NodePools.schema.parse(written) : undefined;
   const [refusal, unlimited] = pool ? [expiryProblem(pool), unlimitedWarning(pool)] : [];
   if (refusal) return { refusal };
   return {
-    warnings: [...(view.synced() ? warningsFor(kind, written, view) : []), ...(unlimited ? [unlimited] : [])],
+    warnings: [
+      ...keys.warnings,
+      ...(view.synced() ? warningsFor(kind, written, view) : []),
+      ...(unlimited ? [unlimited] : []),
+    ],
   };
 }

@@ -140,5 +140,10 @@ export async function renderUserData(
     shape,
     userData: fresh ?? userData,
   };
-  return render(settings, image, node)?.toString('base64');
+  try {
+    return render(settings, image, node)?.toString('base64');
+  } catch {
+    // Karpenter's keys may be what takes it past the limit, and the Node gets those as it registers. Any other fault repeats.
+    return render(settings, image, { ...node, settings: withFewerTwins(node.settings) })?.toString('base64');
+  }
 }

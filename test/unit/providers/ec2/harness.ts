@@ -29,6 +29,7 @@ export const FROM_TEMPLATE = {
   launchTemplate: { name: 'own', version: '$Latest' },
   amiSelectorTerms: [],
   securityGroupSelectorTerms: [],
+  instanceProfile: undefined,
   bootstrap: 'None',
 };
 

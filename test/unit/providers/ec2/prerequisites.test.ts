@@ -161,7 +161,9 @@ describe('a template with vpc_security_group_ids', () => {
       SecurityGroupIds: undefined,
       SecurityGroups: ['nodes'],
     });
-    const input = await sent((await offer({ ...FROM_TEMPLATE, bootstrap: 'AL2023' })).request());
+    const input = await sent(
+      (await offer({ ...FROM_TEMPLATE, bootstrap: 'AL2023', instanceProfile: 'nodes' })).request(),
+    );
     expect(input.NetworkInterfaces[0].Groups).toEqual(['sg-nodes']);
     expect(copies()[0].versions[0]).not.toHaveProperty('UserData');
   });
