@@ -5,6 +5,7 @@ import { advertising } from './advertising.ts';
 import { balloons } from './balloons.ts';
 import { interruptions, scheduledInterruptions } from './claims/interruptions.ts';
 import { inventory } from './claims/inventory.ts';
+import { claimLabels } from './claims/labels.ts';
 import { claimLifecycle } from './claims/lifecycle.ts';
 import { claimedNodes } from './claims/nodes.ts';
 import { runController } from './controller.ts';
@@ -19,6 +20,7 @@ import {
 } from './deciders.ts';
 import { Executor } from './executor.ts';
 import { learning } from './learning.ts';
+import { otherAutoscalers } from './other-autoscalers.ts';
 import { poolFinalizer } from './pool-finalizer.ts';
 import { Term, type Services } from './services.ts';
 import { statuses } from './statuses.ts';
@@ -57,12 +59,14 @@ export async function runWorker(
     balloons(deciding, balloonPods),
     claimLifecycle({ ...services, balloonPods }),
     claimedNodes({ ...services, balloonPods }),
+    claimLabels(services),
     inventory(services),
     interruptions(services),
     scheduledInterruptions(services),
     poolFinalizer(services),
     advertising(services),
     learning(services),
+    otherAutoscalers(services, scope),
     ...(skipsStatuses ? [] : [statuses(services)]),
   ];
   await Promise.all(controllers.map((controller) => runController(services, controller)));

@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { Balloons } from '../api/balloon.ts';
 import { zeroThresholdProblem } from '../api/boot-fields.ts';
+import { unhonouredKeys } from '../api/foreign-keys.ts';
 import { InstanceCatalogs, type InstanceCatalog } from '../api/instance-catalog.ts';
 import { API_VERSION, type Kind } from '../api/kind.ts';
 import { KINDS } from '../api/kinds.ts';
@@ -97,6 +98,14 @@ function ownFields(raw: RawObject, warn: Warn): unknown {
   throw new InputError(raw.origin.remark([stray], `is not a known field.${hint}`));
 }
 
+/** Adds the webhook's refusal of keys that Updraft cannot honour. */
+function withHonouredKeys<T extends NodePool | NodeOverlay>(type: Kind<T>): Kind<T> {
+  const schema = type.schema.superRefine(({ spec }, context) => {
+    for (const problem of unhonouredKeys(spec)) context.addIssue({ code: 'custom', ...problem });
+  });
+  return { ...type, schema };
+}
+
 function readers(all: Manifests): Reader[] {
   const own = <T extends Named>(type: Kind<T>, into: Located<T>[], ...groups: string[]): Reader =>
     reader({ ...type, groups: [GROUP, ...groups] }, type.schema, into, ownFields);
@@ -115,8 +124,8 @@ function readers(all: Manifests): Reader[] {
     return reader(inNamespace(kind, ...groups), schema, all.workloads);
   };
   return [
-    own(NodePools, all.pools, KARPENTER_GROUP),
-    own(NodeOverlays, all.overlays, KARPENTER_GROUP),
+    own(withHonouredKeys(NodePools), all.pools, KARPENTER_GROUP),
+    own(withHonouredKeys(NodeOverlays), all.overlays, KARPENTER_GROUP),
     own(InstanceCatalogs, all.catalogs),
     ...NODE_CLASS_KINDS.map(nodeClass),
     reader(inNamespace(Balloons.kind, GROUP), balloon, all.balloons, ownFields),
