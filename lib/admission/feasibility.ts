@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { checkFit, type Blocker, type FitTarget } from '../capacity/fit.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
 import { groupBy, upTo } from '../model/grouped.ts';
-import { GROUP, Label } from '../model/labels.ts';
+import { canonicalKey, GROUP, Label } from '../model/labels.ts';
 import { didYouMean, someOf } from '../model/messages.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { describeAmount, formatAmount } from '../model/quantity.ts';
@@ -16,7 +16,9 @@ const MOST_LINES = 4;
 
 function allowsPool({ nodeTerms }: PodShape, pool: string): boolean {
   return nodeTerms.some(({ labels }) =>
-    labels.every((each) => each.key !== Label.nodePool || satisfies(each, { [Label.nodePool]: pool })),
+    labels.every(
+      (each) => canonicalKey(each.key) !== Label.nodePool || satisfies(each, { [each.key]: pool }),
+    ),
   );
 }
 

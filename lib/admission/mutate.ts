@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { nodeEffects, nodeView } from '../capacity/node-view.ts';
+import { twinSource } from '../model/labels.ts';
 import { ADVERTISED_ANNOTATION, nodeRecord } from '../model/node-record.ts';
 import { formatResources } from '../model/resources.ts';
+import { withTwins } from '../model/twin-labels.ts';
 import { mutablePod, podPatch, type MutateOptions } from './mutate-pod.ts';
 import {
   add,
@@ -22,8 +24,25 @@ const mutableNode = z.object({
   status: z.object({ capacity: strings, allocatable: strings }).optional(),
 });
 
+/**
+ * Gives a Node the twins that its boot data left out. A DaemonSet that tolerates every taint would otherwise get a pod
+ * there before the Node is registered, even one that shuns spot.
+ */
+function labelPatch(
+  node: z.output<typeof mutableNode>,
+  view: Pick<AdmissionView, 'promisedFor'>,
+): PatchOperation[] {
+  const record = nodeRecord(node);
+  const missing = Object.entries(withTwins(view.promisedFor(record)?.labels ?? {})).filter(
+    ([key]) => twinSource(key) && record.labels[key] === undefined,
+  );
+  return missing.length > 0
+    ? setEntries(['metadata', 'labels'], node.metadata.labels, Object.fromEntries(missing))
+    : [];
+}
+
 /** Gives a Node its advertised resources as it is created, so that no pod is ever tried without them. */
-function nodePatch(
+function resourcePatch(
   node: z.output<typeof mutableNode>,
   view: Pick<AdmissionView, 'effectsOf' | 'promisedFor'>,
 ): PatchOperation[] {
@@ -54,6 +73,7 @@ export function mutate(
 ): AdmissionResult {
   const [kind, { object }] = [createdKind(request), request];
   if (kind === 'Pod') return { patch: podPatch(mutablePod.parse(object), options) };
-  if (kind === 'Node' && view.synced()) return { patch: nodePatch(mutableNode.parse(object), view) };
-  return {};
+  if (kind !== 'Node' || !view.synced()) return {};
+  const node = mutableNode.parse(object);
+  return { patch: [...labelPatch(node, view), ...resourcePatch(node, view)] };
 }

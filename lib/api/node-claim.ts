@@ -61,6 +61,11 @@ const gang = z.object({
   complete: z.boolean().optional().describe('All of them were up, so none is rolled back any more.'),
 });
 
+const relabeled = z.object({
+  keys: z.array(z.string()).describe("The keys that were added to the shape's labels."),
+  excused: z.array(z.string()).describe("The pool's requirements that only this made the node fail."),
+});
+
 const spec = z.object({
   nodePool: z.string().describe('The pool that it counts against.'),
   nodeClassRef: z
@@ -69,6 +74,7 @@ const spec = z.object({
   shape: shape.describe('The node that is promised. It changes when the launch falls back.'),
   adopted: z.string().optional().describe('The provider id of a machine that ran before this claim did.'),
   poolLabels: strings.optional().describe("The pool's template labels when it was planned."),
+  relabeled: relabeled.optional().describe('Set once the node has gained labels after its launch.'),
   retirement: retirement.optional().describe('Set once Updraft has chosen to remove the node.'),
   closed: z.boolean().optional().describe('It is outdated, and takes no new pods while its work finishes.'),
   gang: gang.optional().describe('Set while the node is held for a gang.'),

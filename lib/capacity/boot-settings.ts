@@ -1,8 +1,8 @@
-import { Label, type Labels } from '../model/labels.ts';
+import { Label, twinSource, type Labels } from '../model/labels.ts';
 import { isExtended, isHugepages, pickResources, type Resources } from '../model/resources.ts';
 import { UNREGISTERED_TAINT, type Taint } from '../model/taints.ts';
-import type { PromisedNode } from './node-shape.ts';
 import { withTwins } from '../model/twin-labels.ts';
+import type { PromisedNode } from './node-shape.ts';
 
 /** What a machine must be told so that it comes up as planned, whatever the format of its boot data. */
 export interface BootSettings {
@@ -24,6 +24,17 @@ export function bootSettings(shape: PromisedNode, claimName: string): BootSettin
     maxPods: shape.capacity.pods ?? 0,
     hugepages: hugepagesOf(shape),
   };
+}
+
+/**
+ * For boot data that would otherwise be too large. Only the twins of the pool and the capacity type are kept. The
+ * webhook adds the others as the Node is created, and so does its registration.
+ */
+export function withFewerTwins(settings: BootSettings): BootSettings {
+  const kept = Object.entries(settings.labels).filter(
+    ([key]) => !twinSource(key) || key.startsWith('karpenter.sh/'),
+  );
+  return { ...settings, labels: Object.fromEntries(kept) };
 }
 
 /** Lists the promised resources that appear on a Node only once a device plugin reports them. */

@@ -41,6 +41,7 @@ export interface ClaimRecord {
   readonly providerId: string | undefined;
   readonly adopted: boolean;
   readonly poolLabels: Labels | undefined;
+  readonly relabeled: NodeClaim['spec']['relabeled'];
   readonly revision: Revision | undefined;
   readonly gang: NodeClaim['spec']['gang'];
   readonly retirement: Retirement | undefined;
@@ -65,14 +66,20 @@ function promisedNode(shape: NodeClaim['spec']['shape']): PromisedNode {
 }
 
 /**
- * Checks a claim from the API server. Its shape is most of it, and changes only with a new attempt, so a later version
- * shares the shape of the record `before` it.
+ * Checks a claim from the API server. Its shape is most of it, and changes only with a new attempt or new labels, so a
+ * later version shares the shape of the record `before` it.
  */
 export function readClaim(object: unknown, before?: ClaimRecord): ClaimRecord {
   if (before) {
     const claim = claimOutline.parse(object);
-    const { attempt, shape } = claim.spec;
-    if (claim.metadata.uid === before.uid && attempt === before.attempt && shape.id === before.shape.id)
+    const { attempt, shape, relabeled } = claim.spec;
+    const hasSameLabels = relabeled?.keys.length === before.relabeled?.keys.length;
+    if (
+      claim.metadata.uid === before.uid &&
+      attempt === before.attempt &&
+      shape.id === before.shape.id &&
+      hasSameLabels
+    )
       return recordWith(before.shape, claim);
   }
   return claimRecord(NodeClaims.schema.parse(object));
@@ -99,6 +106,7 @@ function recordWith(
     nodeClassRef: spec.nodeClassRef,
     shape,
     poolLabels: spec.poolLabels,
+    relabeled: spec.relabeled,
     revision: status?.revision,
     gang: spec.gang,
     retirement: spec.retirement,

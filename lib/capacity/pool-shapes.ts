@@ -1,5 +1,6 @@
 import type { NodePool } from '../api/node-pool.ts';
 import { compareText } from '../model/digest.ts';
+import { whereFrom } from '../model/foreign-keys.ts';
 import { pushTo } from '../model/grouped.ts';
 import { canonicalKey, Label, labelValue, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
 import type { Resources } from '../model/resources.ts';
@@ -290,13 +291,14 @@ export function poolShapes(
   };
   return shapes.length > 0
     ? result
-    : { ...result, problem: whyEmpty(result, requirements[mostMet], leftOut) };
+    : { ...result, problem: whyEmpty(result, requirements[mostMet], leftOut, instanceTypes) };
 }
 
 function whyEmpty(
   { excluded }: PoolShapes,
   lastUnmet: Selector[number] | undefined,
   leftOut: Readonly<Record<string, string>>,
+  types: readonly InstanceType[],
 ): string {
   const [example] = excluded;
   if (example) return `every type it allows is excluded; for ${example.instanceType}, ${example.reason}`;
@@ -305,5 +307,7 @@ function whyEmpty(
     ([name]) => lastUnmet.key === Label.instanceType && satisfies(lastUnmet, { [Label.instanceType]: name }),
   );
   if (named) return `its node class rules out a type that it asks for; ${named[1]}`;
-  return `no offering meets its requirements; the nearest fails ${describeRequirement(lastUnmet)}`;
+  const isOffered = types.some(({ offerings }) => offerings.some(({ labels }) => labels?.[lastUnmet.key]));
+  const hint = !isOffered && whereFrom(lastUnmet.key);
+  return `no offering meets its requirements; the nearest fails ${describeRequirement(lastUnmet)}${hint ? `. ${hint}` : ''}`;
 }

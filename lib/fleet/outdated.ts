@@ -8,31 +8,29 @@ import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
 import { checkFit } from '../capacity/fit.ts';
 import { presentRevision } from '../capacity/instance-type.ts';
 import { findShape } from '../capacity/label-choices.ts';
-import { requirementsOf } from '../capacity/pool-shapes.ts';
 import { changedParts } from '../capacity/revision.ts';
 import { formatDuration, parseDuration } from '../model/duration.ts';
 import { Grouped } from '../model/grouped.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import { CORE_RESOURCES, describeResources, fits } from '../model/resources.ts';
-import { describeRequirement, satisfies } from '../model/selector.ts';
+import { describeRequirement } from '../model/selector.ts';
 import { describeTaint, type Taint } from '../model/taints.ts';
 import { runsDaemon } from '../planner/daemons.ts';
 import { SECOND } from '../runtime/clock.ts';
 import { hostOf, perFleet, type Fleet } from './fleet.ts';
 import { workloadsOf, type Host } from './host.ts';
 import type { PoolState } from './pools.ts';
+import { labelsAtLaunch, unmetRequirement } from './relabeling.ts';
 
 const describeTaints = (taints: readonly Taint[]): string =>
   taints.map(describeTaint).sort().join(', ') || 'none';
 
-function poolDrift(
-  { shape, nodeClassRef, poolLabels }: ClaimRecord,
-  { pool }: PoolState,
-): string | undefined {
+function poolDrift(claim: ClaimRecord, { pool }: PoolState): string | undefined {
+  const { shape, nodeClassRef, poolLabels } = claim;
   const { metadata, spec } = pool.spec.template;
   const wantedClass = nodeClassId(spec.nodeClassRef);
   if (wantedClass !== nodeClassId(nodeClassRef)) return `its pool now uses ${wantedClass}`;
-  const unmet = requirementsOf(pool).find((requirement) => !satisfies(requirement, shape.labels));
+  const unmet = unmetRequirement(claim, pool);
   if (unmet) return `its pool now requires ${describeRequirement(unmet)}`;
   if (!poolLabels) return undefined;
   if (!isDeepStrictEqual(poolLabels, metadata.labels)) return "its pool's labels changed";
@@ -127,9 +125,10 @@ function daemonWithoutRoom(
 
   const running = new Set(host.pods.map(ownerId));
   const target = { ...host.node, taints: claim.shape.taints, allocatable: host.view.allocatable };
+  const planned = { ...claim.shape, labels: labelsAtLaunch(claim) };
   for (const { id, shape } of fleet.daemonSets) {
     // The planner leaves no room for one that follows a label which is added later, so a new node would be as full.
-    if (running.has(`DaemonSet/${id}`) || !runsDaemon(claim.shape, shape)) continue;
+    if (running.has(`DaemonSet/${id}`) || !runsDaemon(planned, shape)) continue;
     const blockers = checkFit(shape, target, host.used);
     const [shortage] = blockers;
     const isFull = blockers.every((each) => each.kind === 'resource' && CORE_RESOURCES.includes(each.name));

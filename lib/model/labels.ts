@@ -70,6 +70,13 @@ export const EXTENDER_RESOURCE = 'updraft.dev/extender';
 
 export const WELL_KNOWN_LABELS: readonly string[] = Object.values(Label);
 
+/** Only a machine in a capacity reservation has these, and it loses them when that ends. */
+export const RESERVATION_LABELS: readonly string[] = [
+  Label.reservationId,
+  Label.reservationType,
+  Label.reservationInterruptible,
+];
+
 export const CAPACITY_TYPES = ['reserved', 'spot', 'on-demand'] as const;
 export type CapacityType = (typeof CAPACITY_TYPES)[number];
 

@@ -1,7 +1,7 @@
 // Workloads that were written for Karpenter select nodes by its keys, so Updraft's nodes carry those too, as twins of
 // Updraft's own labels. Shapes are many and claims are stored, so they hold only one twin of each domain, its anchor.
 // The domain's other twins are looked up while planning, and are written out for the Node.
-import { AUTO_MODE_DOMAIN, DIALECTS, labelValue, type Dialect, type Labels } from './labels.ts';
+import { AUTO_MODE_DOMAIN, DIALECTS, isUpdraftKey, labelValue, type Dialect, type Labels } from './labels.ts';
 
 interface Twin {
   readonly source: string;
@@ -26,6 +26,9 @@ export function twinValue(labels: Labels, key: string): string | undefined {
   return twin && labels[twin.anchor] !== undefined ? labels[twin.source] : undefined;
 }
 
+/** The anchor of the domain of this key, if it is a twin. */
+export const anchorOf = (key: string): string | undefined => TWINS.get(key)?.anchor;
+
 /** The anchors that a pool's nodes carry, each with the key whose value it takes. `used` are the keys that the pool names. */
 export function anchorsFor(classKind: string, used: readonly string[]): Dialect['twins'] {
   return DIALECTS.filter(
@@ -47,3 +50,10 @@ export function withTwins(labels: Labels): Labels {
 }
 
 export const isAutoModeKey = (key: string): boolean => key.startsWith(`${AUTO_MODE_DOMAIN}/`);
+
+/** Updraft's own labels among a claim's, with their twins. Unlike a pool's labels, these are kept true on the Node. */
+export function ownLabels(promised: Labels): Labels {
+  return Object.fromEntries(
+    Object.entries(withTwins(promised)).filter(([key]) => isUpdraftKey(key) || TWINS.has(key)),
+  );
+}

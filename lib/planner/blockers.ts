@@ -4,7 +4,8 @@ import type { NodeShape } from '../capacity/node-shape.ts';
 import { missingOptIn } from '../capacity/opt-in.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
 import { compareText } from '../model/digest.ts';
-import { Label } from '../model/labels.ts';
+import { whereFrom, whyUnhonoured } from '../model/foreign-keys.ts';
+import { canonicalKey, isUpdraftKey, Label, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
 import { eventualValue, willSatisfy } from '../model/late-labels.ts';
 import { didYouMean } from '../model/messages.ts';
 import type { NodeTerm } from '../model/node-terms.ts';
@@ -12,6 +13,7 @@ import type { PodShape } from '../model/pod-shape.ts';
 import { fits } from '../model/resources.ts';
 import { describeRequirement, type Selector } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
+import { anchorOf, withTwins } from '../model/twin-labels.ts';
 import { daemonRequests } from './daemons.ts';
 import { resourceBlocker } from './resource-blockers.ts';
 import type { PoolBlocker } from './types.ts';
@@ -101,15 +103,29 @@ function termBlocker(term: NodeTerm, shapes: readonly NodeShape[]): string {
     const choices = [...new Set(shapes.map((shape) => shape.choices))].flat();
     const values = [...left, ...choices].flatMap((labels) => eventualValue(labels, key) ?? []);
     const offered = [...new Set(values)].sort(compareText);
-    if (offered.length === 0) {
-      const keys = new Set(left.flatMap((labels) => Object.keys(labels)));
-      return `${needs}, but its ${nodes} have no such label.${didYouMean(key, keys)} Add the label to the pool, or change the pod's selector.`;
-    }
+    if (offered.length === 0) return `${needs}, but its ${nodes} have no such label.${howToGet(key, left)}`;
     const more = offered.length > MOST_VALUES_SHOWN ? ` and ${offered.length - MOST_VALUES_SHOWN} more` : '';
     const slip = offered.length > MOST_VALUES_SHOWN && wanted ? didYouMean(wanted, offered) : '';
-    return `${needs}, but its ${nodes} have ${offered.slice(0, MOST_VALUES_SHOWN).join(', ')}${more}.${slip} Widen the pool's requirements, or change the pod's selector.`;
+    const wayOut =
+      canonicalKey(key) === Label.nodePool ? 'Use another pool' : "Widen the pool's requirements";
+    return `${needs}, but its ${nodes} have ${offered.slice(0, MOST_VALUES_SHOWN).join(', ')}${more}.${slip} ${wayOut}, or change the pod's selector.`;
   }
   return byName(term.fields);
+}
+
+/** Advice for a pod that needs a label which none of these nodes has. It never suggests what the webhook refuses. */
+function howToGet(key: string, nodes: readonly Labels[]): string {
+  const unhonoured = whyUnhonoured(key);
+  if (unhonoured) return ` ${unhonoured}`;
+  const [source, anchor] = [canonicalKey(key), anchorOf(key)];
+  if (anchor && nodes.some((labels) => labels[source] !== undefined))
+    return ` Add the requirement ${anchor} Exists to the pool, which gives its nodes the labels of that domain, or select by ${source}.`;
+  if (whereFrom(source)) return ` ${whereFrom(source)}.`;
+  if (WELL_KNOWN_LABELS.includes(source) && isUpdraftKey(source))
+    return " Allow a type that has it, or change the pod's selector.";
+  const keys = new Set([...nodes, withTwins(nodes[0] ?? {})].flatMap((labels) => Object.keys(labels)));
+  const wayOut = isUpdraftKey(key) ? 'Updraft sets none of that name, so' : 'Add the label to the pool, or';
+  return `${didYouMean(key, keys)} ${wayOut} change the pod's selector.`;
 }
 
 function byName(selector: Selector): string {

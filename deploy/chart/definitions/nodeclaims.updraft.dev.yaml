@@ -207,6 +207,23 @@ spec:
                   type: object
                   additionalProperties:
                     type: string
+                relabeled:
+                  description: Set once the node has gained labels after its launch.
+                  type: object
+                  properties:
+                    keys:
+                      type: array
+                      items:
+                        type: string
+                      description: The keys that were added to the shape's labels.
+                    excused:
+                      type: array
+                      items:
+                        type: string
+                      description: The pool's requirements that only this made the node fail.
+                  required:
+                    - keys
+                    - excused
                 retirement:
                   description: Set once Updraft has chosen to remove the node.
                   type: object

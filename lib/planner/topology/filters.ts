@@ -1,15 +1,17 @@
 // What keeps a pod off a node whatever else the plan does: labels, volumes, DaemonSets and residents.
 import { compareText } from '../../model/digest.ts';
-import { Label } from '../../model/labels.ts';
+import { whereFrom, whyUnhonoured } from '../../model/foreign-keys.ts';
+import { canonicalKey, isUpdraftKey, Label } from '../../model/labels.ts';
 import { matchesNode } from '../../model/node-terms.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
 import { isRequired } from '../../model/pod-topology.ts';
 import { describeRequirement } from '../../model/selector.ts';
 import { tolerates } from '../../model/taints.ts';
+import { anchorOf } from '../../model/twin-labels.ts';
 import { runsDaemon } from '../daemons.ts';
 import type { NamedShape } from '../types.ts';
-import type { ResidentCounts } from './resident-counts.ts';
 import { clashingPort } from './ports.ts';
+import type { ResidentCounts } from './resident-counts.ts';
 import { domainAt, FULL_WEIGHT, type Rule, type Site } from './rules.ts';
 import { describeSelection, type Selection, type Selections } from './selections.ts';
 import { reachOf, type Volume } from './volumes.ts';
@@ -56,7 +58,7 @@ export function keyFilters({ spread, affinity }: PodShape): Filter[] {
       key: `has ${key}`,
       passes: (site) => domainAt(site, key) !== undefined,
       reason: () =>
-        `its topology spread or pod affinity goes by ${key}, and no node that could take it has that label. Add the label to a pool, or change the topologyKey.`,
+        `its topology spread or pod affinity goes by ${key}, and no node that could take it has that label. ${howToSpreadBy(key)}`,
     }));
 }
 
@@ -151,4 +153,14 @@ export function preferredTermsOf(
     });
   }
   return preferredTerms.sort((a, b) => b.weight - a.weight);
+}
+
+/** It never suggests a label that the webhook would refuse in a pool. */
+function howToSpreadBy(key: string): string {
+  const [anchor, origin] = [anchorOf(key), whereFrom(canonicalKey(key))];
+  if (origin) return `${origin}.`;
+  if (anchor)
+    return `Use a pool whose types have it and whose requirements name ${anchor}, or change the topologyKey.`;
+  if (isUpdraftKey(key)) return 'Allow a type that has it, or change the topologyKey.';
+  return whyUnhonoured(key) ?? 'Add the label to a pool, or change the topologyKey.';
 }
