@@ -11,6 +11,7 @@ import { NodeOverlays } from '../api/node-overlay.ts';
 import { expiryProblem, NodePools, unlimitedWarning } from '../api/node-pool.ts';
 import { wording } from '../api/wording.ts';
 import { balloonWarnings } from './balloon-warnings.ts';
+import { reviewKeys } from './foreign-keys.ts';
 import { classWarnings, overlayWarnings, poolWarnings } from './kind-warnings.ts';
 import type { AdmissionRequest, AdmissionResult } from './review.ts';
 import type { AdmissionView } from './view.ts';

@@ -12,7 +12,7 @@ import { digest } from '../../model/digest.ts';
 import { MINUTE, SECOND, type Clock } from '../../runtime/clock.ts';
 import { Misconfiguration, Tag } from '../provider.ts';
 import { allPages, errorCode, safeMessage, unlessMissing } from './calls.ts';
-import { isDenied } from './permissions.ts';
+import { isForbidden } from './permissions.ts';
 import type { ClassSettings } from './settings.ts';
 
 const PREFIX = 'updraft-';
@@ -77,7 +77,7 @@ export class DerivedTemplates {
     const command = new CreateLaunchTemplateCommand({ ...this.#request(source), DryRun: true });
     const answer: unknown = await this.#client.send(command).catch((error: unknown) => error);
     if (errorCode(answer) === 'DryRunOperation') this.#permittedAt = this.#clock.now();
-    return isDenied(answer) ? cannotCopy(answer) : undefined;
+    return isForbidden(answer) ? cannotCopy(answer) : undefined;
   }
 
   async ensure(source: Source): Promise<void> {
@@ -124,7 +124,7 @@ export class DerivedTemplates {
     } catch (error) {
       const code = errorCode(error);
       if (code.includes('AlreadyExists')) return true;
-      if (isDenied(error) || /^Invalid|LaunchTemplate.*LimitExceeded/.test(code))
+      if (isForbidden(error) || /^Invalid|LaunchTemplate.*LimitExceeded/.test(code))
         throw new Misconfiguration('spec.launchTemplate', cannotCopy(error));
       throw error;
     }

@@ -6,7 +6,7 @@ import { Misconfiguration } from '../provider.ts';
 import type { InstanceBlueprint } from './blueprints.ts';
 import { errorCode, safeMessage } from './calls.ts';
 import { needsDerivedTemplate } from './layout.ts';
-import { isDenied } from './permissions.ts';
+import { isForbidden } from './permissions.ts';
 import { runInput } from './run-input.ts';
 import { inZone, type Ec2Settings } from './settings.ts';
 import { standInOwner } from './tags.ts';
@@ -115,7 +115,7 @@ export class DryRuns {
     const { role, instanceProfile } = settings.spec;
     const profileField =
       (role && 'spec.role') || (instanceProfile ? 'spec.instanceProfile' : 'spec.launchTemplate');
-    if (isDenied(answer)) {
+    if (isForbidden(answer)) {
       const message = safeMessage(answer);
       return new Misconfiguration(message.includes('iam:PassRole') ? profileField : 'spec', message);
     }

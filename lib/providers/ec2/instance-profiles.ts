@@ -11,7 +11,7 @@ import { Misconfiguration } from '../provider.ts';
 import { allPages, errorCode, safeMessage } from './calls.ts';
 import type { AwsClients } from './clients.ts';
 import { describeInstances } from './instances.ts';
-import { isDenied } from './permissions.ts';
+import { isForbidden } from './permissions.ts';
 
 /** There is one profile for each role, so a class that changes its role leaves running nodes with the one they have. */
 export function managedProfileName(region: string, cluster: string, role: string): string {
@@ -57,7 +57,7 @@ export class InstanceProfiles {
         'LimitExceeded',
       );
     } catch (error) {
-      if (!isDenied(error) && !/^(NoSuchEntity|LimitExceeded)/.test(errorCode(error))) throw error;
+      if (!isForbidden(error) && !/^(NoSuchEntity|LimitExceeded)/.test(errorCode(error))) throw error;
       throw new Misconfiguration(
         'spec.role',
         `could not make an instance profile for ${RoleName}: ${safeMessage(error)}`,

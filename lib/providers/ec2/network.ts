@@ -9,7 +9,7 @@ import {
   type SecurityGroup,
   type Subnet,
 } from './account.ts';
-import { isDenied } from './permissions.ts';
+import { isForbidden } from './permissions.ts';
 import { isPrimary } from './template.ts';
 
 /** The subnets and security groups of a class's interfaces. */
@@ -74,7 +74,7 @@ async function inVpcOf(
   const reach = await Promise.all(
     strangers.map(async (group) => {
       const others = await account.otherVpcs(group.id).catch((error: unknown) => {
-        if (isDenied(error)) return [];
+        if (isForbidden(error)) return [];
         throw error;
       });
       return { ...group, vpcs: [group.vpc, ...others] };

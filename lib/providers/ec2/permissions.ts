@@ -1,6 +1,6 @@
 import { errorCode } from './calls.ts';
 
 /** Each service has its own word for a call that the caller's policies do not allow. */
-export function isDenied(error: unknown): boolean {
+export function isForbidden(error: unknown): boolean {
   return /^(UnauthorizedOperation|AccessDenied)/.test(errorCode(error));
 }

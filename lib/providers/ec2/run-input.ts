@@ -44,7 +44,7 @@ function addressing(
 function interfaces(
   settings: Ec2Settings,
   layout: InterfaceLayout,
-  place: Launch['place'],
+  place: RunOrder['place'],
 ): NetworkInterface[] {
   const { spec, groups, efaGroups, additional, fixedSubnets } = settings;
   return layout.map((attachment, at) => {
@@ -70,7 +70,7 @@ function interfaces(
 function network(
   settings: Ec2Settings,
   layout: InterfaceLayout,
-  place: Launch['place'],
+  place: RunOrder['place'],
 ): Partial<RunInstancesRequest> {
   const { spec, groups, ipFamily } = settings;
   if (needsInterfaces(settings, layout)) return { NetworkInterfaces: interfaces(settings, layout, place) };
@@ -84,7 +84,7 @@ function network(
 function market(
   { spec, template }: Ec2Settings,
   capacityType: CapacityType,
-  { reservation }: Launch['place'],
+  { reservation }: RunOrder['place'],
 ): Partial<RunInstancesRequest> {
   if (capacityType === 'spot') {
     return template?.data.InstanceMarketOptions ? {} : { InstanceMarketOptions: { MarketType: 'spot' } };
@@ -148,7 +148,7 @@ function placement({ spec, template, placementGroup }: Ec2Settings): Placement |
 }
 
 /** What tells one launch of a blueprint from another. */
-export interface Launch {
+export interface RunOrder {
   readonly token?: string;
   readonly capacityType: CapacityType;
   /** The tags that say whose machine it is. */
@@ -160,7 +160,7 @@ export interface Launch {
 export function runInput(
   settings: Ec2Settings,
   { hardware, image, cpu, layout }: InstanceBlueprint,
-  { token, capacityType, owner, place }: Launch,
+  { token, capacityType, owner, place }: RunOrder,
 ): RunInstancesRequest {
   const { spec, template, profile } = settings;
   const derived =

@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { userDataProblem } from '../../api/boot-fields.ts';
 import { bootstrapOf, type Ec2Spec } from '../../api/ec2-node-class.ts';
-import { bootSettings } from '../../capacity/boot-settings.ts';
+import { bootSettings, withFewerTwins } from '../../capacity/boot-settings.ts';
 import { bootData, userDataOf } from '../bootstrap/boot-data.ts';
 import type { BootRequest } from '../bootstrap/boot-request.ts';
 import type { Environment } from '../environment.ts';
