@@ -15,6 +15,15 @@ export default defineConfig({
       {
         extends: true,
         test: {
+          name: 'terraform',
+          include: ['test/terraform/*.test.ts'],
+          testTimeout: 300_000,
+          hookTimeout: 900_000,
+        },
+      },
+      {
+        extends: true,
+        test: {
           name: 'nodes',
           globalSetup: ['test/support/install-binaries.ts', 'test/support/refresh-bundle.ts'],
           include: ['test/nodes/*.test.ts'],

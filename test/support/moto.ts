@@ -26,8 +26,8 @@ async function resolveMoto(env = process.env) {
   if (found) return found;
   if (chosen)
     throw new Error(`${PROGRAM} is not in UPDRAFT_MOTO_BIN (${chosen}). Unset it to have moto installed.`);
-  const packages = [`moto=${VERSION}`, 'flask', 'flask-cors'];
-  const entry = { name: `moto-${VERSION}`, programs: [PROGRAM], env };
+  const packages = [`moto=${VERSION}`, 'flask', 'flask-cors', 'jsonpath-ng'];
+  const entry = { name: `moto-${VERSION}-events`, programs: [PROGRAM], env };
   try {
     return join(await installFromConda({ ...entry, packages, report: console.log }), PROGRAM);
   } catch (cause) {
@@ -38,7 +38,7 @@ async function resolveMoto(env = process.env) {
 }
 
 /** moto, which is somebody else's reading of AWS's APIs, on a free loopback port. */
-export async function startMoto() {
+export async function startMoto(variables = {}) {
   const [command, dir] = await Promise.all([resolveMoto(), temporaryDirectory()]);
   const images = join(dir, 'images.json');
   await writeFile(images, JSON.stringify([IMAGE]));
@@ -46,7 +46,7 @@ export async function startMoto() {
     const port = await freePort();
     const endpoint = `http://${LOOPBACK}:${port}`;
     const args = ['--host', LOOPBACK, '--port', String(port)];
-    const env = { ...awsEnvironment(endpoint), MOTO_AMIS_PATH: images };
+    const env = { ...awsEnvironment(endpoint), MOTO_AMIS_PATH: images, ...variables };
     const child = startChild(
       { name: 'moto', command, args, env, logFile: join(dir, 'moto.log') },
       systemClock,
