@@ -19,8 +19,18 @@ async function run(given: DoctorFlags, command: Command): Promise<void> {
   ]);
   try {
     const flags = await withLeaderFlags(given, command);
+    const isNamed =
+      flags.clusterName !== given.clusterName || command.getOptionValueSource('clusterName') !== 'default';
+    const clusterName = isNamed ? flags.clusterName : undefined;
     const findings = await withConnection(flags, ({ client }) =>
-      examine({ ...flags, client, clock, namespace: flags.updraftNamespace }),
+      examine({
+        ...flags,
+        client,
+        clock,
+        clusterName,
+        variables: process.env,
+        namespace: flags.updraftNamespace,
+      }),
     );
     const healthy = findings.every(({ result }) => result !== 'fail');
     print(flags.output === 'json' ? printableJson({ healthy, findings }) : findingsText(findings));

@@ -4,6 +4,7 @@ import { NAME } from '../../kube/installation.ts';
 import { describeError } from '../../runtime/logger.ts';
 import { checkCertificates } from './certificates.ts';
 import { checkDefinitions } from './definitions.ts';
+import { checkEc2 } from './ec2.ts';
 import {
   unknown,
   type CheckResult,
@@ -13,7 +14,8 @@ import {
 } from './finding.ts';
 import { checkOverlays, checkPools } from './objects.ts';
 import { checkPermissions } from './permissions.ts';
-import { checkAutoscalers, checkExtender, checkLeader } from './processes.ts';
+import { checkAutoscalers, checkExtender, checkLeader, checkPlacement } from './processes.ts';
+import { serveSettings } from './serve-settings.ts';
 import { checkMutation, checkValidation } from './webhooks.ts';
 
 /** Without a Deployment to read, it is taken for a full installation that issues its own certificate. */
@@ -21,8 +23,10 @@ export async function withDeployment(installation: ExaminedInstallation): Promis
   const { client, namespace } = installation;
   const deployment = await client.get(Deployments, { namespace, name: NAME }).catch(() => undefined);
   const { containers = [], volumes = [] } = deployment?.spec?.template.spec ?? {};
+  const serve = containers.find(({ args }) => args?.[0] === 'serve');
   return {
     ...installation,
+    serve: serve && serveSettings(serve),
     shadow: containers.some(({ args }) => args?.includes('--shadow')),
     tlsSecret: volumes.find(({ name }) => name === 'serving')?.secret?.secretName ?? `${NAME}-tls`,
   };
@@ -31,6 +35,7 @@ export async function withDeployment(installation: ExaminedInstallation): Promis
 const CHECKS: Record<string, (installation: Examined) => Promise<Diagnosis[]>> = {
   crds: checkDefinitions,
   permissions: checkPermissions,
+  placement: checkPlacement,
   leader: checkLeader,
   'mutating-webhook': checkMutation,
   'validating-webhook': checkValidation,
@@ -42,7 +47,7 @@ const CHECKS: Record<string, (installation: Examined) => Promise<Diagnosis[]>> =
 };
 
 /** Shadow mode has none of what the others look at, and is meant to run beside another autoscaler. */
-const IN_SHADOW = ['crds', 'permissions', 'pools', 'overlays'];
+const IN_SHADOW = ['crds', 'permissions', 'placement', 'pools', 'overlays'];
 
 function unchecked(error: unknown): Diagnosis {
   const message = `Could not check: ${describeError(error)}`;
@@ -59,5 +64,6 @@ export async function examine(installation: ExaminedInstallation): Promise<Check
     const diagnoses = await run(examined).catch((error: unknown) => [unchecked(error)]);
     return diagnoses.map((diagnosis) => ({ check, ...diagnosis }));
   });
-  return (await Promise.all(findings)).flat();
+  const inAws = checkEc2(examined).catch((error: unknown) => [{ check: 'aws', ...unchecked(error) }]);
+  return (await Promise.all([...findings, inAws])).flat();
 }

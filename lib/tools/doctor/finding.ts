@@ -2,6 +2,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import type { Scope } from '../../model/pod-record.ts';
 import { printable } from '../../report/printable.ts';
 import type { Clock } from '../../runtime/clock.ts';
+import type { ServeSettings } from './serve-settings.ts';
 
 export interface ExaminedInstallation {
   readonly client: KubeClient;
@@ -10,6 +11,10 @@ export interface ExaminedInstallation {
   readonly serviceAccount: string;
   readonly probeNamespace: string;
   readonly scope: Scope;
+  /** From the flag or the Lease, if either has it. */
+  readonly clusterName?: string;
+  /** The user's own, which say how to reach AWS. */
+  readonly variables: NodeJS.ProcessEnv;
 }
 
 /** With what the chart's Deployment tells of it. */
@@ -17,12 +22,19 @@ export interface Examined extends ExaminedInstallation {
   readonly shadow: boolean;
   /** The Secret with the serving certificate. */
   readonly tlsSecret: string;
+  readonly serve?: ServeSettings;
 }
 
 /** `unknown` is for what could not be checked. */
 export type Diagnosis =
   | { readonly result: 'ok'; readonly message: string; readonly fix?: undefined }
-  | { readonly result: 'warn' | 'fail' | 'unknown'; readonly message: string; readonly fix: string };
+  | {
+      readonly result: 'warn' | 'fail' | 'unknown';
+      readonly message: string;
+      readonly fix: string;
+      /** All the nodes that it is about, where the message names only some. */
+      readonly nodes?: readonly string[];
+    };
 
 export type CheckResult = Diagnosis & { readonly check: string };
 

@@ -8,14 +8,39 @@ import {
   runningAutoscaler,
   type OtherAutoscaler,
 } from '../../model/other-autoscaler.ts';
-import { ConfigMaps, Deployments, Leases } from '../../kube/builtin-types.ts';
+import { ConfigMaps, Deployments, Leases, Nodes, Pods } from '../../kube/builtin-types.ts';
+import { Label } from '../../model/labels.ts';
+import { someOf } from '../../model/messages.ts';
 import { parseVersion } from '../../model/version.ts';
 import { SECOND, sleep } from '../../runtime/clock.ts';
 import { failing, ok, orElse, unknown, warn, type Diagnosis, type ExaminedInstallation } from './finding.ts';
 
 const OTHER_AUTOSCALERS = ['karpenter', 'cluster-autoscaler'];
+const KARPENTER_POOL = 'karpenter.sh/nodepool';
 const SCHEDULER = 'kube-scheduler';
 const CALLS = 'updraft_http_requests_total{route="/scheduler/filter"}';
+
+/** `helm upgrade` refuses to leave Updraft's pods with only Karpenter's nodes, but a rendered chart cannot check. */
+export async function checkPlacement({ client, namespace }: ExaminedInstallation): Promise<Diagnosis[]> {
+  const labelSelector = `app.kubernetes.io/name in (${NAME},${NAME}-scheduler)`;
+  const waiting = (await client.list(Pods, { namespace, labelSelector }))
+    .filter(({ status }) => status?.conditions?.some(({ reason }) => reason === 'Unschedulable'))
+    .filter(({ spec }) =>
+      spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms.some(
+        ({ matchExpressions }) => matchExpressions?.some(({ key }) => key === KARPENTER_POOL),
+      ),
+    )
+    .map(({ metadata }) => metadata?.name ?? '');
+  if (waiting.length === 0) return [];
+  const karpenters = await client.list(Nodes, { labelSelector: `${KARPENTER_POOL},!${Label.managed}` });
+  if (karpenters.length === 0) return [];
+  return [
+    warn(
+      `No node takes ${someOf(waiting)}, since Updraft's pods keep off Karpenter's nodes and no other fits.`,
+      "Add a node group for them, or set the chart's allowKarpenterNodes=true.",
+    ),
+  ];
+}
 
 /** It waits to see a renewal, since this machine's clock may not agree with the leader's. */
 export async function checkLeader({ client, clock, namespace }: ExaminedInstallation): Promise<Diagnosis[]> {
