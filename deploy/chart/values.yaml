@@ -1,5 +1,16 @@
-# Required. Tags every machine, and no other machine is ever touched. Never change it on a running fleet.
+# Required. On EKS, the cluster's exact name, with which nodes sign in.
+# It tags every machine, and no other machine is ever touched. Never change it on a running fleet.
 clusterName: ''
+# The URL at which new nodes reach the API server. Default: what EKS, or else the cluster itself, says.
+clusterEndpoint: ''
+
+# For EC2. The output helm_values of deploy/terraform/eks fills these in.
+aws:
+  region: ''
+  # The controller's role, for IRSA. Leave it empty with Pod Identity.
+  roleArn: ''
+  # The name or URL of an SQS queue that nothing else reads. Spot needs one.
+  interruptionQueue: ''
 
 # Only report what would be bought: one replica, read-only permissions, no webhooks and no scheduler.
 shadow: false
@@ -8,13 +19,13 @@ scope: all
 # For a pod that nothing could ever run: warn or deny.
 impossiblePods: warn
 logLevel: info
-# More flags for `updraft serve`, such as --interruption-queue=NAME.
+# More flags for `updraft serve`, such as --service-cidr=RANGE.
 extraArgs: []
 env: []
 
 image:
-  # Build deploy/Dockerfile, push it, and name it here.
-  repository: updraft
+  # Required. Build deploy/Dockerfile, push it, and name it here.
+  repository: ''
   # Default: the chart's appVersion.
   tag: ''
   pullSecrets: []
@@ -26,10 +37,12 @@ resources:
 priorityClassName: system-cluster-critical
 nodeSelector: { kubernetes.io/os: linux }
 tolerations: [{ key: CriticalAddonsOnly, operator: Exists }]
+# Updraft's pods keep off its own nodes, and off Karpenter's unless this is set. EKS Auto Mode has no others.
+allowKarpenterNodes: false
 podLabels: {}
 podAnnotations: {}
 serviceAccount:
-  # For a cloud identity, such as eks.amazonaws.com/role-arn.
+  # For a cloud identity, such as azure.workload.identity/client-id.
   annotations: {}
 service:
   port: 443

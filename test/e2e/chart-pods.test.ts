@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Nodes, PodDisruptionBudgets, Pods } from '../../lib/kube/builtin-types.ts';
 import { NAMESPACE as namespace } from '../../lib/sandbox/webhooks.ts';
+import { checkPlacement } from '../../lib/tools/doctor/processes.ts';
 import { CHART, helm } from '../support/chart.ts';
 import { startTestControlPlane, temporaryDirectory } from '../support/control-plane.ts';
 import { until } from '../support/wait.ts';
@@ -16,6 +17,7 @@ const QUOTA_ADMISSION = {
     { resource: 'pods', matchScopes: [{ scopeName: 'PriorityClass', operator: 'In', values: CLASSES }] },
   ],
 };
+const REQUIRED = { clusterName: 'lab', 'image.repository': 'updraft' };
 let dir, plane, pods;
 
 const podsOf = (account) => pods.filter(({ spec }) => spec.serviceAccountName === account);
@@ -41,7 +43,7 @@ beforeAll(async () => {
   await helm(['install', 'updraft', CHART, '--create-namespace'], {
     kubeconfig: plane.kubeconfig,
     values: {
-      clusterName: 'lab',
+      ...REQUIRED,
       hostNetwork: true,
       'webhooks.enabled': false,
       'failsafe.enabled': false,
@@ -92,4 +94,33 @@ test.each([
   const account = `--as=system:serviceaccount:${namespace}:updraft-device-plugin`;
   const { stdout } = await plane.kubectl(['auth', 'can-i', account, `-n=${namespace}`, verb, resource]);
   expect(stdout.trim()).toBe(answer);
+});
+
+test("its pods keep off Updraft's nodes and Karpenter's, and an upgrade that would leave them none is refused", async () => {
+  const addNode = (name, labels) =>
+    plane.client.create(Nodes, { metadata: { name, labels: { 'kubernetes.io/os': 'linux', ...labels } } });
+  const upgrade = (values = {}) =>
+    helm(['upgrade', 'updraft', CHART, '--dry-run=server'], {
+      kubeconfig: plane.kubeconfig,
+      values: { ...REQUIRED, ...values },
+    });
+  await addNode('updrafts', { 'updraft.dev/managed': 'true', 'karpenter.sh/nodepool': 'a' });
+  await addNode('karpenters', { 'karpenter.sh/nodepool': 'a' });
+  await expect(upgrade()).rejects.toThrow("Every node that could run Updraft's pods is Karpenter's");
+  await upgrade({ allowKarpenterNodes: true });
+  await plane.startScheduler();
+  const [finding] = await until(
+    "doctor's finding",
+    () => checkPlacement({ client: plane.client, namespace }),
+    (findings) => findings.length > 0,
+  );
+  expect(finding.fix).toContain('allowKarpenterNodes=true');
+
+  const { stdout } = await upgrade({
+    tolerations: [{ key: 'example.com/pool', operator: 'Exists' }],
+    'aws.region': 'eu-west-1',
+  });
+  expect(stdout.split('NOTES:')[1]).toMatch(
+    /rollout status[^]*starter\.yaml[^]*port 8443[^]*updraft doctor\n[^]*Without aws\.interruptionQueue/,
+  );
 });

@@ -153,6 +153,7 @@ beforeAll(async () => {
   await sandbox.client.delete(Secrets, { namespace, name: 'updraft-tls' });
   values = {
     clusterName: 'sandbox',
+    'image.repository': 'updraft',
     'service.port': await freePort(),
     'scheduler.enabled': true,
     'clusterApi.enabled': true,

@@ -18,7 +18,7 @@ export async function helm(args: string[], { values = {}, kubeconfig = '/dev/nul
 
 export async function render(values = {}, flags: string[] = []) {
   const { stdout } = await helm(['template', 'updraft', CHART, ...flags], {
-    values: { clusterName: 'lab', ...values },
+    values: { clusterName: 'lab', 'image.repository': 'updraft', ...values },
   });
   const objects = parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
   const find = (kind, name = 'updraft') =>

@@ -9,7 +9,8 @@
 {{- end }}
 
 {{- define "updraft.image" -}}
-{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- $repository := required "No image is published: build deploy/Dockerfile and push it. Then name it and the cluster, as in --set image.repository=REPOSITORY --set clusterName=prod." .Values.image.repository -}}
+{{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 {{- end }}
 
 {{/* Takes the root and a name. */}}
@@ -43,6 +44,12 @@ subjects:
   - { kind: ServiceAccount, name: {{ .account | default "updraft" }}, namespace: {{ quote .root.Release.Namespace }} }
 {{- end }}
 
+{{/* Matches the nodes that no autoscaler may remove. Updraft's own have Karpenter's label too. */}}
+{{- define "updraft.steadyNodes" -}}
+[{ key: updraft.dev/managed, operator: DoesNotExist }
+{{- if not .Values.allowKarpenterNodes }}, { key: karpenter.sh/nodepool, operator: DoesNotExist }{{ end }}]
+{{- end }}
+
 {{/* What the pods of both Deployments share. Takes the root and a name. */}}
 {{- define "updraft.pod" -}}
 {{- $values := (index . 0).Values -}}
@@ -54,11 +61,11 @@ tolerations: {{ toJson $values.tolerations }}
 enableServiceLinks: false
 securityContext: {{ include "updraft.podSecurity" . }}
 affinity:
-  # Updraft must not depend on a node that it may remove.
+  # Updraft must not depend on a node that it may remove, or that goes with the autoscaler that it replaces.
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
       nodeSelectorTerms:
-        - matchExpressions: [{ key: updraft.dev/managed, operator: DoesNotExist }]
+        - matchExpressions: {{ include "updraft.steadyNodes" (index . 0) }}
 topologySpreadConstraints:
   {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
   - topologyKey: {{ . }}

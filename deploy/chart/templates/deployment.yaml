@@ -4,6 +4,11 @@
 {{- if eq (int $ports.https) (int $ports.metrics) }}
 {{- fail "ports.https and ports.metrics are the same: give each its own port." }}
 {{- end }}
+{{- range .Values.env }}
+{{- if and $.Values.aws.region (eq .name "AWS_REGION") }}
+{{- fail "The region is in both aws.region and env: remove AWS_REGION from env." }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "updraft.metadata" $self | nindent 2 }}
@@ -19,7 +24,9 @@ spec:
   template:
     metadata:
       labels: {{ merge (dict "app.kubernetes.io/name" "updraft") .Values.podLabels | toJson }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      {{- /* EKS gives a pod its role only when the pod is created, so a new role must bring new pods. */}}
+      {{- $role := ternary (dict "checksum/role" (sha256sum .Values.aws.roleArn)) dict (not (empty .Values.aws.roleArn)) }}
+      annotations: {{ merge $role .Values.podAnnotations | toJson }}
     spec:
       {{- include "updraft.pod" $self | nindent 6 }}
       {{- if .Values.hostNetwork }}
@@ -31,13 +38,19 @@ spec:
           image: {{ include "updraft.image" . }}
           args:
             - serve
-            - --cluster-name={{ required "Name the cluster, as in --set clusterName=prod. The name tags every machine." .Values.clusterName }}
+            - --cluster-name={{ required "Name the cluster, as in --set clusterName=prod. On EKS, give its exact name." .Values.clusterName }}
             - --namespace={{ .Release.Namespace }}
             - --port={{ $ports.https }}
             - --health-port={{ $ports.metrics }}
             - --scope={{ .Values.scope }}
             - --impossible-pods={{ .Values.impossiblePods }}
             - --log-level={{ .Values.logLevel }}
+            {{- with .Values.clusterEndpoint }}
+            - {{ print "--cluster-endpoint=" . | quote }}
+            {{- end }}
+            {{- with .Values.aws.interruptionQueue }}
+            - {{ print "--interruption-queue=" . | quote }}
+            {{- end }}
             {{- if .Values.shadow }}
             - --shadow
             - --shadow-token-file=/etc/updraft/shadow/token
@@ -61,6 +74,9 @@ spec:
           env:
             # The pod's own address suits IPv4 and IPv6 clusters alike.
             - { name: UPDRAFT_HOST, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
+            {{- with .Values.aws.region }}
+            - { name: AWS_REGION, value: {{ quote . }} }
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}

@@ -54,7 +54,7 @@ template:
       nodeAffinity:
         preferredDuringSchedulingIgnoredDuringExecution:
           - weight: 100
-            preference: { matchExpressions: [{ key: updraft.dev/managed, operator: DoesNotExist }] }
+            preference: { matchExpressions: {{ include "updraft.steadyNodes" .root }} }
     enableServiceLinks: false
     securityContext: {{ include "updraft.podSecurity" . }}
     containers:

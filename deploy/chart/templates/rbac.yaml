@@ -13,7 +13,8 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "updraft.metadata" (list . "updraft") | nindent 2 }}
-  annotations: {{ toJson .Values.serviceAccount.annotations }}
+  {{- $role := ternary (dict "eks.amazonaws.com/role-arn" .Values.aws.roleArn) dict (not (empty .Values.aws.roleArn)) }}
+  annotations: {{ merge $role .Values.serviceAccount.annotations | toJson }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

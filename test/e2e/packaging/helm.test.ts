@@ -40,6 +40,13 @@ test('with no values, template and lint say what to set', async () => {
 test.each([
   [{ replica: 3 }, 'replica'],
   [{ clusterName: 'two words' }, 'clusterName'],
+  [{ clusterName: 'a'.repeat(101) }, 'clusterName'],
+  [{ 'image.repository': '' }, '--set image.repository='],
+  [{ clusterEndpoint: 'cluster.example' }, 'clusterEndpoint'],
+  [{ 'aws.region': 'us-east-1a' }, 'region'],
+  [{ 'aws.roleArn': 'updraft' }, 'roleArn'],
+  [{ 'aws.interruptionQueue': 'arn:aws:sqs:us-east-1:111122223333:a' }, 'interruptionQueue'],
+  [{ 'aws.region': 'us-east-1', env: [{ name: 'AWS_REGION', value: 'a' }] }, 'remove AWS_REGION from env'],
   [{ 'scheduler.enabled': true, tls: { secretName: 'a', caBundle: CA } }, 'set tls.clientCaSecretName'],
   [{ tls: { secretName: 'a' } }, 'nothing gives the webhooks its CA'],
   [{ tls: { certManagerCertificate: 'b' } }, 'Without tls.secretName'],
@@ -51,6 +58,50 @@ test.each([
   [{ 'ports.https': 8080 }, 'give each its own port'],
 ])('values %j are refused', async (values, words) => {
   await expect(render(values)).rejects.toMatchObject({ stderr: expect.stringContaining(words) });
+});
+
+test("the values for EKS reach serve and its ServiceAccount, and a cluster's name may be as long as EKS allows", async () => {
+  const clusterName = `${'a'.repeat(99)}_`;
+  const roleArn = 'arn:aws-cn:iam::111122223333:role/platform/updraft';
+  const chart = await render({
+    clusterName,
+    clusterEndpoint: 'https://cluster.example',
+    aws: { region: 'cn-northwest-1', roleArn, interruptionQueue: 'notices' },
+    'serviceAccount.annotations': { team: 'a' },
+  });
+  const [{ args, env }] = chart.find('Deployment').spec.template.spec.containers;
+  const serve = serveCommand().exitOverride();
+  serve.parseOptions(args.slice(1));
+  expect(serve.opts()).toMatchObject({
+    clusterName,
+    clusterEndpoint: 'https://cluster.example',
+    interruptionQueue: 'notices',
+  });
+  expect(env).toContainEqual({ name: 'AWS_REGION', value: 'cn-northwest-1' });
+  expect(chart.find('ServiceAccount').metadata.annotations).toEqual({
+    'eks.amazonaws.com/role-arn': roleArn,
+    team: 'a',
+  });
+});
+
+test.each([
+  [false, ['updraft.dev/managed', 'karpenter.sh/nodepool']],
+  [true, ['updraft.dev/managed']],
+])('with allowKarpenterNodes %s, its pods keep off nodes that have %j', async (allowKarpenterNodes, keys) => {
+  const { find } = await render({ ...EVERYTHING, allowKarpenterNodes });
+  const term = { matchExpressions: keys.map((key) => ({ key, operator: 'DoesNotExist' })) };
+  for (const name of ['updraft', 'updraft-scheduler']) {
+    expect(find('Deployment', name).spec.template.spec.affinity.nodeAffinity).toEqual({
+      requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [term] },
+    });
+  }
+  // The failsafe must still run when the nodes that it has to open are the only ones left.
+  expect(
+    find('CronJob', 'updraft-failsafe').spec.jobTemplate.spec.template.spec.affinity.nodeAffinity,
+  ).toEqual({
+    preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference: term }],
+  });
+  expect(find('DaemonSet', 'updraft-device-plugin').spec.template.spec).not.toHaveProperty('affinity');
 });
 
 test('rendering twice gives the same text, with no certificate in it', async () => {
