@@ -1,6 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { CAPACITY_TYPES, canonicalKey, isUpdraftKey, Label, WELL_KNOWN_LABELS } from '../model/labels.ts';
+import { isAutoModeKey } from '../model/twin-labels.ts';
 import { nearest } from '../model/messages.ts';
 import { OPERATORS } from '../model/selector.ts';
 import { checked, checkedMap } from './fields.ts';
@@ -48,7 +49,8 @@ function selectableKeyProblem(written: string): string | undefined {
 
 function settableKeyProblem(written: string): string | undefined {
   if (written === Label.hostname) return `${written} is each node's own: remove it`;
-  if (isUpdraftKey(canonicalKey(written))) {
+  // Stored pools and overlays may set Auto Mode's keys, so those are left to `unhonouredKeys`.
+  if (isUpdraftKey(canonicalKey(written)) && !isAutoModeKey(written)) {
     return `${written} is set by Updraft alone: use a key in your own domain, or select by it in requirements`;
   }
   return qualifiedNameProblem(written);
