@@ -7,7 +7,7 @@ import { canonicalKey, Label, type CapacityType } from '../../../model/labels.ts
 import { fromExpressions, matches, type Selector } from '../../../model/selector.ts';
 import { safeMessage } from '../../../providers/ec2/calls.ts';
 import type { AwsClients } from '../../../providers/ec2/clients.ts';
-import { isDenied } from '../../../providers/ec2/permissions.ts';
+import { isForbidden } from '../../../providers/ec2/permissions.ts';
 import type { Ec2Installation } from '../ec2.ts';
 import { unknown, type Diagnosis } from '../finding.ts';
 
@@ -28,7 +28,8 @@ export function orUnknown(what: string, checking: Promise<Diagnosis[]>): Promise
 export function unreadable(what: string, error: unknown): Diagnosis {
   const message = `Could not check ${what}: ${safeMessage(error)}`;
   if (hasStatus(error, 403)) return unknown(message, 'Run this again as a user who may make that request.');
-  if (!isDenied(error)) return unknown(message, 'Run this again, with valid credentials and a route to AWS.');
+  if (!isForbidden(error))
+    return unknown(message, 'Run this again, with valid credentials and a route to AWS.');
   return unknown(message, 'Run this again with credentials that have deploy/iam/doctor-policy.json.');
 }
 
