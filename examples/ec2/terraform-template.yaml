@@ -3,8 +3,7 @@
 #   resource "aws_launch_template" "workers" {
 #     name     = "workers"
 #     image_id = var.image_id
-#     # Not vpc_security_group_ids, beside which EC2 refuses EFAs and extra interfaces.
-#     network_interfaces { security_groups = [aws_security_group.nodes.id] }
+#     vpc_security_group_ids = [aws_security_group.nodes.id]
 #     iam_instance_profile { name = "nodes" }
 #     metadata_options { http_tokens = "required" }
 #     user_data = base64encode(<<-SCRIPT

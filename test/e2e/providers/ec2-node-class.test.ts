@@ -37,6 +37,7 @@ test.each([
   [{ amiSelectorTerms: [{ id: 'ami-1' }] }, 'say how the image boots'],
   [{ amiSelectorTerms: [{ id: 'ami-1' }, { alias: 'al2023@latest' }] }, 'the only term'],
   [{ userData: '#!/bin/sh', userDataFrom: { ssmParameter: '/a' } }, 'not both'],
+  [{ role: 'nodes' }, 'give role or instanceProfile, not both'],
   [{ userData: '#!/bin/sh', bootstrap: 'None' }, 'None sends no boot data'],
   [{ blockDeviceMappings: [root('/dev/a'), root('/dev/b')] }, 'only one may be the rootVolume'],
 ])('%j is refused', async (spec, words) => {

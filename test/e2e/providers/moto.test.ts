@@ -1,6 +1,7 @@
 // moto has EC2's whole catalog and its own idea of the wire format. It ignores tokens, interface rules and
 // capacity, which test/fakes/aws covers.
 import { EC2 } from '@aws-sdk/client-ec2';
+import { IAM } from '@aws-sdk/client-iam';
 import { SQS } from '@aws-sdk/client-sqs';
 import { SSM } from '@aws-sdk/client-ssm';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -100,6 +101,39 @@ test('plan --show-launch prints the RunInstances input, with every EFA of a type
   // moto has no price list.
   expect(warnings).toContainEqual(expect.stringContaining('built-in prices'));
   expect(warnings).toContainEqual(expect.stringContaining('p6-b300.48xlarge'));
+});
+
+test("a role gets a profile, a template's groups get a copy, and both are collected", async () => {
+  const [ec2, iam] = [new EC2(settings), new IAM(settings)];
+  await iam.createRole({ RoleName: 'nodes', AssumeRolePolicyDocument: '{}' });
+  const { SecurityGroups } = await ec2.describeSecurityGroups({
+    Filters: [{ Name: 'group-name', Values: ['nodes'] }],
+  });
+  await ec2.createLaunchTemplate({
+    LaunchTemplateName: 'terraform',
+    LaunchTemplateData: { SecurityGroupIds: [SecurityGroups[0].GroupId] },
+  });
+  const provider = ec2Provider({ settings }, 'copying', { client: {}, launches: true });
+  const spec = {
+    ...SPEC,
+    role: 'nodes',
+    launchTemplate: { name: 'terraform' },
+    additionalNetworkInterfaces: [{}],
+  };
+  const request = (await requestsFor(provider, spec))();
+  const { parameters } = await provider.prepare(request);
+  const { providerId } = await provider.launch(request, parameters);
+  const made = async () => [
+    (await iam.listInstanceProfiles({})).InstanceProfiles.map(({ Roles }) => Roles[0].RoleName),
+    (await ec2.describeLaunchTemplates({})).LaunchTemplates.map(({ LaunchTemplateName }) =>
+      LaunchTemplateName.slice(0, 8),
+    ),
+  ];
+  expect(await made()).toEqual([['nodes'], ['workers', 'terrafor', 'updraft-']]);
+
+  await provider.terminate({ providerId, parameters });
+  await provider.sweep({ nodeClasses: [], parameters: [] });
+  expect(await made()).toEqual([[], ['workers', 'terrafor']]);
 });
 
 test('a machine is launched, found by its tags, and ended by its own cluster only', async () => {
