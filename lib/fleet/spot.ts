@@ -2,10 +2,11 @@
 import type { SpotWarning } from '../api/node-pool.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
 import type { ResolvedClass } from '../capacity/instance-type.ts';
-import { capacityPoolOf, withSpotNodes, type SpotStanding } from '../planner/spot.ts';
+import { capacityPoolOf, isSpot, withSpotNodes, type SpotStanding } from '../planner/spot.ts';
 import { HOUR, MINUTE, timestamp } from '../runtime/clock.ts';
 import type { Fleet } from './fleet.ts';
 import type { PoolState } from './pools.ts';
+import { presentTariff } from './prices.ts';
 
 /** For each warning, how long it lasts, and the share of the price that is worth paying to avoid its capacity pool. */
 const WARNINGS = {
@@ -66,6 +67,8 @@ export function spotStanding(
   const raise = (key: string, risk: number): unknown => risks.set(key, Math.max(risk, risks.get(key) ?? 0));
   for (const key of fleet.soldOutSpot ?? []) raise(key, SOLD_OUT_RISK);
   for (const warning of spotWarnings(fleet)) raise(capacityPoolOf(warning), WARNINGS[warning.reason].risk);
-  const staying = claims.flatMap((claim) => (claim.pool === name && !isLeaving(claim) ? claim.shape : []));
-  return withSpotNodes({ risks, nodes: new Map() }, staying);
+  const staying = claims
+    .filter((claim) => claim.pool === name && isSpot(claim.shape) && !isLeaving(claim))
+    .map(({ shape }) => ({ ...shape, price: presentTariff(fleet, name, shape).tariff.price }));
+  return withSpotNodes({ risks, spend: new Map() }, staying);
 }

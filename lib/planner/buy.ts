@@ -7,7 +7,7 @@ import { ration } from './ration.ts';
 import type { Pool } from './types.ts';
 
 /** Among plans within this share of the cheapest, the one with fewer nodes is taken, unless a limit is in the way. */
-const SLACK = 0.005;
+export const SLACK = 0.005;
 
 export interface Bought {
   readonly purchases: readonly Purchase[];

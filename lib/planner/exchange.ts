@@ -1,4 +1,4 @@
-// Some preferences are too fine for the packer, so its nodes are exchanged afterwards, one for one.
+// Some preferences are too fine for the packer, so its nodes are exchanged afterwards.
 import { isLimited } from './buy.ts';
 import { afterBuying, allowances, ROUNDING } from './limits.ts';
 import type { Offer } from './offers.ts';
@@ -36,6 +36,18 @@ export class Exchanges {
     );
     this.#count(offer, 1);
     return { ...purchase, offer };
+  }
+
+  /** Counts `bought` in place of `given`, unless that would break a limit. They are all of one pool. */
+  replace(given: readonly Purchase[], bought: readonly Purchase[]): boolean {
+    const limits = this.#limits.get(given[0]?.offer.pool.name ?? '') ?? [];
+    const taken = (by: (offer: Offer) => number, nodes: readonly Purchase[]): number =>
+      nodes.reduce((total, { offer }) => total + by(offer), 0);
+    if (limits.some(({ left, takenBy }) => taken(takenBy, bought) - taken(takenBy, given) > left + ROUNDING))
+      return false;
+    for (const { offer } of given) this.#count(offer, -1);
+    for (const { offer } of bought) this.#count(offer, 1);
+    return true;
   }
 
   #count(offer: Offer, nodes: 1 | -1): void {

@@ -55,7 +55,7 @@ export function plannerPool(
     unavailable,
     commitments,
     stock: stockOf(shapes.shapes),
-    spot: offersSpot(shapes) ? { risks: new Map(), nodes: new Map() } : undefined,
+    spot: offersSpot(shapes) ? { risks: new Map(), spend: new Map() } : undefined,
   };
 }
 
@@ -101,7 +101,7 @@ export function mayAdmit(
  * and in a pool with spot the rest go by their score, so that a sold-out burst does not gather in the next cheapest.
  */
 export function pricedFallbacks({ shapes, commitments, spot }: Pool, ids: readonly string[]): NodeShape[] {
-  const scores = spot && new SpotScores(spot, 1);
+  const scores = spot && new SpotScores(spot, 0);
   return ids
     .flatMap((id) => findShape(shapes, id) ?? [])
     .map((shape) => ({ shape, ...chargeFor(shape, commitments) }))

@@ -6,7 +6,7 @@ import { getOrInsert, pushTo } from '../model/grouped.ts';
 import { roundPrice } from '../model/money.ts';
 import { evacuateWithoutHarm } from './evacuate.ts';
 import { leastSpend } from './least-spend.ts';
-import { isSpot, spotPremium, withSpotNodes, type PricedOffering } from './spot.ts';
+import { spotPremium, spotSpend, withSpotNodes, type PricedOffering } from './spot.ts';
 import type { Plan, Pool, Snapshot } from './types.ts';
 
 /** A repack must save this share of what the nodes that it removes cost, and this many dollars an hour. */
@@ -162,15 +162,14 @@ class Search {
     { nodes }: Plan,
     pools: readonly Pool[],
   ): { addedPremium: number; rebought: number } {
-    const spotCost = (offerings: readonly PricedOffering[]): number => payable(offerings.filter(isSpot));
     let [addedPremium, freed, spent] = [0, 0, 0];
     for (const pool of pools) {
       if (!pool.spot) continue;
       const before = this.#offeringsOf(set, pool);
       const after = nodes.flatMap(({ shape }) => (shape.pool === pool.name ? shape : []));
       addedPremium += spotPremium(pool.spot, after) - spotPremium(pool.spot, before);
-      freed += spotCost(before);
-      spent += spotCost(after);
+      freed += spotSpend(before);
+      spent += spotSpend(after);
     }
     return { addedPremium, rebought: Math.min(freed, spent) };
   }

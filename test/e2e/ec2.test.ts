@@ -1,6 +1,7 @@
 // The real control plane and `serve`, with the fake AWS under the shipped IAM policy. Each test runs several
 // pools side by side.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { NodePools } from '../../lib/api/node-pool.ts';
 import { Nodes } from '../../lib/kube/builtin-types.ts';
 import { base64, event, tagsOf } from '../fakes/aws/account.ts';
 import { bridge } from '../fakes/aws/bridge.ts';
@@ -276,6 +277,9 @@ test('a lost answer and a SIGKILL buy one machine; drift and a spot interruption
   expect([next.InstanceType, next.SubnetId]).not.toEqual([spot.InstanceType, spot.SubnetId]);
   expect(await fleet.event('Interrupted')).toContain('spot');
   expect(aws.queues.get('notices')).toEqual([]);
+  expect((await sandbox.client.get(NodePools, { name: 'spot' })).status.spotWarnings).toMatchObject([
+    { instanceType: spot.InstanceType, reason: 'Reclaimed' },
+  ]);
   await outcome('lost');
   await fleet.initialized(4);
   expect(aws.alive()).toHaveLength(4);

@@ -26,10 +26,6 @@ export async function clusterInstances(
   return instances.filter((instance) => tagsOf(instance)[Tag.cluster] === cluster);
 }
 
-export function claimInstances(client: EC2Client, cluster: string, claimUid: string): Promise<Instance[]> {
-  return clusterInstances(client, cluster, { [`tag:${Tag.claimUid}`]: [claimUid] });
-}
-
 export function providerIdOf(
   { InstanceId, Placement }: Instance,
   zone = Placement?.AvailabilityZone,

@@ -72,7 +72,7 @@ describe('spot', () => {
   const NEAR = [spot('a', 0.3), spot('b', 0.31), spot('c', 0.32)];
 
   test('is spread as it grows node by node, and consolidation does not gather it again', async () => {
-    const world = clusterOn([spot('a', 1), spot('b', 1.2), spot('c', 2)], { replicas: 0 });
+    const world = clusterOn([spot('a', 1), spot('b', 1.17), spot('c', 2)], { replicas: 0 });
     for (let replicas = 1; replicas <= 10; replicas++) {
       world.scale('web', replicas);
       await world.run(2 * MINUTE);

@@ -47,3 +47,14 @@ test('it is spread only as far as maxHourlyCost allows', () => {
 test("a gang's nodes stay together", () => {
   expect(burst(NEAR, { options: gang('web', 20) }).counts).toEqual({ 'm/a/spot': 20 });
 });
+
+test('it is packed again onto smaller types where no other holds a whole node', () => {
+  const { counts, hourlyCost } = burst([
+    sold('big', { a: 2 }, 8),
+    sold('m', { b: 1.01 }),
+    sold('n', { c: 1.02 }),
+  ]);
+  expect(Object.keys(counts)).toHaveLength(3);
+  expect(counts['big/a/spot']).toBeLessThanOrEqual(4);
+  expect(hourlyCost).toBeLessThan(20.3);
+});

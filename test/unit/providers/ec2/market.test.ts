@@ -5,6 +5,7 @@ import { plan } from '../../../../lib/planner/plan.ts';
 import { plannerPool } from '../../../../lib/planner/pool.ts';
 import { createAwsClients } from '../../../../lib/providers/ec2/clients.ts';
 import { Ec2Provider } from '../../../../lib/providers/ec2/provider.ts';
+import { SubnetRoom } from '../../../../lib/providers/ec2/room.ts';
 import { HOUR, MINUTE, systemClock } from '../../../../lib/runtime/clock.ts';
 import { event } from '../../../fakes/aws/account.ts';
 import { endReservation } from '../../../fakes/aws/supply.ts';
@@ -250,5 +251,18 @@ describe('a subnet that is short of addresses for the pods', () => {
       await withFree({ a: 3 }, { reservedENIs: 1 }),
     ])
       expect(await prepare()).toMatchObject({ kind: 'prepared', crowding: undefined });
+  });
+
+  test('is no concern of an IPv6 cluster', () => {
+    const subnets = [
+      { id: 'short', zone: A, freeAddresses: 3 },
+      { id: 'roomy', zone: B, freeAddresses: 100 },
+    ];
+    const crowding = (ipFamily) => {
+      const settings = { spec: { reservedENIs: 0 }, ipFamily, subnets, additional: [], fixedSubnets: [] };
+      return new SubnetRoom(systemClock).choose(settings, [{ spec: {} }], { zone: A }, 17).crowding
+        ?.roomierZones;
+    };
+    expect([crowding('ipv4'), crowding('ipv6')]).toEqual([[B], undefined]);
   });
 });
