@@ -1,4 +1,4 @@
-import type { InstanceType, Offering } from '../../capacity/instance-type.ts';
+import type { Offering } from '../../capacity/instance-type.ts';
 import { Label } from '../../model/labels.ts';
 import type { TypeCandidate } from './candidates.ts';
 import type { Hardware } from './hardware.ts';
