@@ -10,9 +10,9 @@ type Request = LaunchRequest<Ec2NodeClass>;
 const FAMILIES_TO_BLAME_CLASS = 5;
 /** This outlasts a pool's first few pauses, so that each round after one gets further through the types. */
 const DENIED_FOR = 30 * MINUTE;
-const PROFILE_LAG = MINUTE;
-const PROFILE_POLL = 5 * SECOND;
-const MOST_REPREPARES = 3;
+/** EC2 gets this long to see an instance profile or a launch template that Updraft has just made. */
+const PROPAGATION = MINUTE;
+const PROPAGATION_POLL = 5 * SECOND;
 const MOST_REMEMBERED = 20_000;
 
 /** What the launches of one version of a node class have shown. */
@@ -25,10 +25,8 @@ interface Evidence {
 export class Doubts {
   readonly #clock: Clock;
   readonly #classes = new LRUCache<string, Evidence>(upTo(MOST_REMEMBERED));
-  /** When each claim was first told that its instance profile is invalid, by its uid. */
-  readonly #profileMissedAt = new LRUCache<string, number>(upTo(MOST_REMEMBERED));
-  /** How often each claim's derived template was missing, by its uid. */
-  readonly #templateMisses = new LRUCache<string, number>(upTo(MOST_REMEMBERED));
+  /** When each claim was first told that its profile or its template is missing. */
+  readonly #missedAt = new LRUCache<string, number>(upTo(MOST_REMEMBERED));
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -41,28 +39,24 @@ export class Doubts {
   }
 
   settle(request: Request, { doubt, ...fault }: Ec2Fault): LaunchOutcome {
-    const { uid } = request.claim;
     const { message } = fault;
     if (doubt === 'type' && !this.#isFaultOfClass(request)) {
       const { instanceType } = request.shape;
       return { kind: 'unavailable', scope: { instanceType }, retryAfter: DENIED_FOR, message };
     }
-    if (doubt === 'profile' && request.nodeClass.spec.role !== undefined) {
-      const since = this.#profileMissedAt.get(uid) ?? this.#clock.now();
-      this.#profileMissedAt.set(uid, since);
-      if (this.#clock.now() >= since + PROFILE_LAG) return { ...fault, field: 'spec.role' };
-      return {
-        kind: 'pending',
-        after: PROFILE_POLL,
-        message: 'waiting for EC2 to see the new instance profile',
-      };
-    }
-    if (doubt === 'template') {
-      const misses = (this.#templateMisses.get(uid) ?? 0) + 1;
-      this.#templateMisses.set(uid, misses);
-      if (misses <= MOST_REPREPARES) return { kind: 'reprepare', message };
-    }
-    return fault;
+    const isOwnProfile = doubt === 'profile' && request.nodeClass.spec.role !== undefined;
+    if (!isOwnProfile && doubt !== 'template') return fault;
+
+    const key = `${request.claim.uid}/${doubt}`;
+    const since = this.#missedAt.get(key);
+    if (since === undefined) {
+      this.#missedAt.set(key, this.#clock.now());
+      // The stored request may name a copy that the class no longer makes.
+      if (doubt === 'template') return { kind: 'reprepare', message };
+    } else if (this.#clock.now() >= since + PROPAGATION)
+      return isOwnProfile ? { ...fault, field: 'spec.role' } : fault;
+    const awaited = isOwnProfile ? 'instance profile' : 'launch template';
+    return { kind: 'pending', after: PROPAGATION_POLL, message: `waiting for EC2 to see the new ${awaited}` };
   }
 
   /**

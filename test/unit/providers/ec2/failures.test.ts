@@ -124,15 +124,17 @@ test.each([
 });
 
 test.each([
-  ['updraft-0123', ['reprepare', 'reprepare', 'reprepare', 'misconfigured']],
-  ['own', ['misconfigured']],
-])('a launch whose template %s is missing gives %j', async (LaunchTemplateName, expected) => {
-  const { offer, provider, repeat } = await cloud();
+  ['updraft-0123', ['reprepare', 'misconfigured'], 60],
+  ['own', ['misconfigured'], 0],
+])('a launch whose template %s is missing gives %j', async (LaunchTemplateName, expected, seconds) => {
+  const { clock, offer, provider, repeat } = await cloud();
   const request = (await offer()).request();
   const attempt = ec2AttemptOf((await provider.prepare(request)).parameters);
   const LaunchTemplate = { LaunchTemplateName, Version: '1' };
   const parameters = ec2Parameters({ ...attempt, input: { ...attempt.input, LaunchTemplate } });
+  const start = clock.now();
   for (const kind of expected) expect(await repeat(request, parameters)).toMatchObject({ kind });
+  expect(clock.now() - start).toBe(seconds * SECOND);
 });
 
 // The reasons are from the SDK's `StateReason`.
