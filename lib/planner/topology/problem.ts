@@ -4,6 +4,7 @@ import { compareText } from '../../model/digest.ts';
 import { getOrInsert } from '../../model/grouped.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
 import { NO_STORAGE } from '../../model/storage.ts';
+import { acceleratorSparer, mayWantAccelerators } from '../accelerators.ts';
 import { Classifier, groupPods } from '../classes.ts';
 import { openNodes, type OpenNode } from '../existing.ts';
 import { affordable } from '../limits.ts';
@@ -105,6 +106,7 @@ export function problemOf(snapshot: Snapshot): Problem {
       isCandidate: (pool) => mayAdmit(pool, podClass.shape),
       lasts: !podClass.filters.some(({ isTransient }) => isTransient),
     });
+  const spare = acceleratorSparer(pools, market, snapshot.pods, classifier);
   const items = new Map<EquivalenceClass, Item>();
   for (const podClass of classified.podClasses) {
     const { shape, access, groups: own, conflicts, spreadCaps, preferredCaps } = podClass;
@@ -116,7 +118,9 @@ export function problemOf(snapshot: Snapshot): Problem {
       groups: isEntangled ? [...own, ENTANGLED] : own,
       caps: spreadCaps.length > 0 ? conflicts.concat(spreadCaps) : conflicts,
     });
-    items.set(podClass, item);
+    // A pod that others must share a node with goes wherever they do.
+    const isFree = !mayWantAccelerators(shape) && !podClass.countedIn.some(isByHost);
+    items.set(podClass, isFree ? spare(item) : item);
   }
 
   function itemOf(podClass: EquivalenceClass): Item {
