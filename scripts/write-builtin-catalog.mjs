@@ -1,35 +1,44 @@
-// Writes lib/capacity/builtin-catalog-data.ts from the prices below and the EC2 data that moto ships.
+// Writes the facts about EC2 that Updraft ships: the built-in catalog, the list prices and the branch interfaces.
+// Hardware comes from the EC2 data in moto, and the rest from a checkout of karpenter-provider-aws.
 //
-//   node scripts/write-builtin-catalog.mjs PYTHON_WITH_MOTO | MOTO/ec2/resources
+//   npm run build && node scripts/write-builtin-catalog.mjs (PYTHON_WITH_MOTO | MOTO/ec2/resources) CHECKOUT
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
+import { Label } from '../dist/lib/model/labels.js';
+import { EFA, hardwareOf } from '../dist/lib/providers/ec2/hardware.js';
 
 const REGION = 'us-east-1';
 // Of these families it offers only an FPGA and a GPU type, which every zone spread would have to buy.
 const LEFT_OUT_ZONE = 'us-east-1e';
 
-// On-demand Linux list prices, in dollars an hour. Within a family they follow the size to within 0.3%.
-const PRICES_DATE = '2026-07-20';
-// prettier-ignore
-const PER_CPU = {
-  c5: 0.0425, c6a: 0.03825, c6i: 0.0425, c6g: 0.034, c7a: 0.05132, c7i: 0.044625, c7g: 0.03625, c8g: 0.03988,
-  m5: 0.048, m6a: 0.0432, m6i: 0.048, m6g: 0.0385, m7a: 0.05796, m7i: 0.0504, m7g: 0.0408, m8g: 0.04488,
-  r5: 0.063, r6a: 0.0567, r6i: 0.063, r6g: 0.0504, r7a: 0.076075, r7i: 0.06615, r7g: 0.05355, r8g: 0.05891,
-  c5n: 0.054, c6in: 0.0567, i4i: 0.08575,
-};
-const PER_GIB = { t3: 0.0104, t3a: 0.0094 };
-// prettier-ignore
-const PER_INSTANCE = {
-  g4dn: { xlarge: 0.526, '2xlarge': 0.752, '4xlarge': 1.204, '8xlarge': 2.176, '12xlarge': 3.912 },
-  g5: { xlarge: 1.006, '2xlarge': 1.212, '4xlarge': 1.624, '8xlarge': 2.448, '12xlarge': 5.672, '48xlarge': 16.288 },
-  g6: { xlarge: 0.8048, '2xlarge': 0.9776, '4xlarge': 1.3232, '8xlarge': 2.0144, '12xlarge': 4.6016, '48xlarge': 13.3504 },
-  p4d: { '24xlarge': 21.957642 }, p5: { '48xlarge': 55.04 }, p5en: { '48xlarge': 63.296 },
-  dl1: { '24xlarge': 13.10904 }, trn1: { '32xlarge': 21.5 }, f1: { '2xlarge': 1.65 }, hpc7g: { '16xlarge': 1.6832 },
-};
+const WHOLE_FAMILIES = `
+  c5 c5n c6a c6g c6i c6id c6in c7a c7g c7i c8g
+  m5 m6a m6g m6i m6id m7a m7g m7i m7i-flex m8g m8i
+  r5 r6a r6g r6i r7a r7g r7i r8g
+  i4i t3 t3a dl1 g4ad g5g g6e g6f inf1 inf2 p4d p5en trn1`
+  .trim()
+  .split(/\s+/);
+const SINGLE_TYPES = /^((g4dn|g5|g6)\.([248]|12|48)?xlarge|p5\.48xlarge|f1\.2xlarge|hpc7g\.16xlarge)$/;
 
-const GPU_RESOURCES = { NVIDIA: 'nvidia.com/gpu', AMD: 'amd.com/gpu', Habana: 'habana.ai/gaudi' };
+const [motoPath, checkout] = process.argv.slice(2);
+if (!checkout) {
+  throw new Error(
+    "Give a Python that has moto or the path of moto's ec2/resources, and then a checkout of karpenter-provider-aws.",
+  );
+}
+
+const byName = (a, b) => a.localeCompare(b, 'en', { numeric: true });
+const familyOf = (name) => name.split('.')[0];
+const isMetal = (name) => name.includes('.metal');
+const source = (value) =>
+  JSON.stringify(value)
+    .replace(/"([a-z]\w*)":/gi, '$1:')
+    .replace(/[,:]/g, '$& ')
+    .replaceAll('"', "'");
+const write = (path, text) => writeFileSync(new URL(`../${path}`, import.meta.url), text);
+const readCheckout = (path) => readFileSync(join(checkout, 'pkg/providers', path), 'utf8');
 
 function resourcesFolder(path) {
   if (statSync(path).isDirectory()) return path;
@@ -37,62 +46,113 @@ function resourcesFolder(path) {
   return join(moto.trim(), 'ec2', 'resources');
 }
 
-function priceOf({ InstanceType, VCpuInfo, MemoryInfo }) {
-  const [family, size] = InstanceType.split('.');
-  if (family in PER_CPU) return PER_CPU[family] * VCpuInfo.DefaultVCpus;
-  if (family in PER_GIB) return (PER_GIB[family] * MemoryInfo.SizeInMiB) / 1024;
-  return PER_INSTANCE[family]?.[size];
+/** The lines of a table by family and then by size, from matches of a type's name and a figure. */
+function tableLines(matches, indent) {
+  const families = new Map();
+  for (const [, name, figure] of [...matches].sort((a, b) => byName(a[1], b[1]))) {
+    const [family, size] = name.split('.');
+    if (size && Number(figure) > 0) families.set(family, { ...families.get(family), [size]: Number(figure) });
+  }
+  return [...families]
+    .map(([family, sizes]) => `${indent}${source({ [family]: sizes }).slice(1, -1)},`)
+    .join('\n');
 }
 
-function row(type, zones) {
-  const { NetworkInfo: network, VCpuInfo, MemoryInfo, ProcessorInfo, GpuInfo, NeuronInfo } = type;
-  const card = network.NetworkCards.find((each) => each.NetworkCardIndex === network.DefaultNetworkCardIndex);
-  const gpu = GpuInfo?.Gpus[0];
-  const devices = Object.entries({
-    ...(gpu && { [GPU_RESOURCES[gpu.Manufacturer]]: gpu.Count }),
-    'aws.amazon.com/neuron': NeuronInfo?.NeuronDevices[0].Count,
-    'vpc.amazonaws.com/efa': network.EfaInfo?.MaximumEfaInterfaces,
-  }).filter(([, count]) => count > 0);
-  return [
-    type.InstanceType,
-    ProcessorInfo.SupportedArchitectures.includes('arm64') ? 'arm64' : 'amd64',
-    VCpuInfo.DefaultVCpus,
-    MemoryInfo.SizeInMiB,
-    card.MaximumNetworkInterfaces,
-    network.Ipv4AddressesPerInterface,
-    zones,
-    Number(priceOf(type).toFixed(6)),
-    ...(devices.length > 0 ? [Object.fromEntries(devices)] : []),
-    ...(gpu ? [gpu.Name.toLowerCase().replaceAll(' ', '-')] : []),
-  ];
+/** A file has a list for each of some regions. */
+function priceLists(partition) {
+  const text = readCheckout(`pricing/zz_generated.pricing_${partition}.go`);
+  const [, date] = /generated at ([\d-]+)T/.exec(text);
+  return [...text.matchAll(/^\t"([a-z\d-]+)": \{$(.*?)^\t\}/gms)].map(([, region, body]) => ({
+    region,
+    date,
+    prices: [...body.matchAll(/"(\S+)":\s+([\d.]+)/g)],
+  }));
 }
 
-if (!process.argv[2]) throw new Error("Give a Python that has moto, or the path of moto's ec2/resources.");
-const folder = resourcesFolder(process.argv[2]);
-const read = (path) => JSON.parse(gunzipSync(readFileSync(join(folder, path))).toString());
+const lists = ['aws', 'aws_us_gov', 'aws_cn'].flatMap(priceLists);
+const own = lists.find(({ region }) => region === REGION);
+const prices = new Map(own.prices.map(([, name, price]) => [name, Number(price)]));
+const branches = [
+  ...readCheckout('instancetype/zz_generated.vpclimits.go').matchAll(
+    /"(\S+)": \{[^{]*IsTrunkingCompatible:\s+true,\s+BranchInterface:\s+(\d+)/g,
+  ),
+];
+
+const folder = resourcesFolder(motoPath);
+const readMoto = (path) => JSON.parse(gunzipSync(readFileSync(join(folder, path))).toString());
 const moto = readdirSync(join(folder, '../../..')).find((name) => /^moto-.*\.dist-info$/.test(name));
-const offerings = read(`instance_type_offerings/availability-zone/${REGION}.json.gz`).filter(
+const offerings = readMoto(`instance_type_offerings/availability-zone/${REGION}.json.gz`).filter(
   ({ Location }) => Location !== LEFT_OUT_ZONE,
 );
 const zonesOf = (name) =>
   offerings
     .flatMap(({ InstanceType, Location }) => (InstanceType === name ? [Location.slice(REGION.length)] : []))
-    .sort((a, b) => a.localeCompare(b, 'en'))
+    .sort(byName)
     .join('');
 
-const rows = Object.values(read('instance_types.json.gz'))
-  .filter((type) => priceOf(type) !== undefined && zonesOf(type.InstanceType))
-  .sort((a, b) => a.InstanceType.localeCompare(b.InstanceType, 'en', { numeric: true }))
-  .map((type) => JSON.stringify(row(type, zonesOf(type.InstanceType))).replace(/[,:]/g, '$& '));
+const types = Object.values(readMoto('instance_types.json.gz'))
+  .filter(({ InstanceType: name }) => WHOLE_FAMILIES.includes(familyOf(name)) || SINGLE_TYPES.test(name))
+  .filter(({ InstanceType: name }) => prices.has(name) && zonesOf(name))
+  .map(hardwareOf)
+  .sort((a, b) => byName(a.name, b.name));
 
-writeFileSync(
-  new URL('../lib/capacity/builtin-catalog-data.ts', import.meta.url),
+const factsOf = ({ labels }) =>
+  Object.entries(Label).flatMap(([fact, key]) => (key in labels ? [[fact, labels[key]]] : []));
+
+/** The facts that all of a family's types have, each with the value that most of them have. */
+function usualFacts(family) {
+  const members = types.filter(({ name }) => familyOf(name) === family).map(factsOf);
+  const usual = members[0].flatMap(([fact]) => {
+    const values = members.map((facts) => Object.fromEntries(facts)[fact]);
+    const common = values.find((value) => values.filter((each) => each === value).length * 2 > values.length);
+    return common === undefined || values.includes(undefined) ? [] : [[fact, common]];
+  });
+  return Object.fromEntries(usual);
+}
+
+const families = new Map(types.map(({ name }) => [familyOf(name), usualFacts(familyOf(name))]));
+
+/** The list gives bare metal its price under dedicated tenancy. Otherwise it costs what its virtual twin does. */
+function priceOf({ name, cores, memory }) {
+  const isTwin = (each) =>
+    familyOf(each.name) === familyOf(name) &&
+    each.cores === cores &&
+    each.memory === memory &&
+    !isMetal(each.name);
+  return prices.get((isMetal(name) && types.find(isTwin)?.name) || name);
+}
+
+function row(hardware) {
+  const { name, arch, cores, threadsPerCore, memory, cards, addressesPerInterface, efaCards } = hardware;
+  const devices = { ...hardware.devices, ...(efaCards.length > 0 && { [EFA]: efaCards.length }) };
+  const usual = families.get(familyOf(name));
+  return [
+    name,
+    arch,
+    cores * threadsPerCore,
+    memory / 2 ** 20,
+    cards[0],
+    addressesPerInterface,
+    zonesOf(name),
+    priceOf(hardware),
+    Number(branches.find(([, each]) => each === name)?.[2] ?? 0),
+    Object.fromEntries(factsOf(hardware).filter(([fact, value]) => usual[fact] !== value)),
+    ...(Object.keys(devices).length > 0 ? [devices] : []),
+  ];
+}
+
+write(
+  'lib/capacity/builtin-catalog-data.ts',
   `// Generated by scripts/write-builtin-catalog.mjs.
-// Hardware and zones: ${moto?.replace('.dist-info', '') ?? 'moto'} (Apache-2.0). Prices: AWS's on-demand Linux list prices,
+// Hardware and zones: ${moto?.replace('.dist-info', '') ?? 'moto'} (Apache-2.0). AWS's on-demand Linux list prices and branch interfaces:
 // as published in karpenter-provider-aws (Apache-2.0).
+import type { Label } from '../model/labels.ts';
 
 export const REGION = '${REGION}';
-export const PRICES_DATE = '${PRICES_DATE}';
+export const PRICES_DATE = '${own.date}';
+
+/** Values of labels, by their names in \`Label\`. */
+export type HardwareFacts = Readonly<Partial<Record<keyof typeof Label, string>>>;
 
 export type Row = readonly [
   name: string,
@@ -103,13 +163,55 @@ export type Row = readonly [
   addressesPerInterface: number,
   zoneLetters: string,
   price: number,
+  branchInterfaces: number,
+  unlikeItsFamily: HardwareFacts,
   devices?: Readonly<Record<string, number>>,
-  gpuName?: string,
 ];
 
 // prettier-ignore
+export const FAMILY_FACTS: Readonly<Record<string, HardwareFacts>> = {
+${[...families].map(([family, facts]) => `  ${source({ [family]: facts }).slice(1, -1)},`).join('\n')}
+};
+
+// prettier-ignore
 export const ROWS: readonly Row[] = [
-${rows.map((line) => `  ${line.replaceAll('"', "'")},`).join('\n')}
+${types.map((hardware) => `  ${source(row(hardware))},`).join('\n')}
+];
+`,
+);
+
+const header = (what) => `// Generated by scripts/write-builtin-catalog.mjs.
+// ${what}, as published in karpenter-provider-aws (Apache-2.0).
+`;
+const BY_TYPE = 'Readonly<Record<string, Readonly<Record<string, number>>>>';
+
+write(
+  'lib/providers/ec2/branch-interfaces-data.ts',
+  `${header("The limits of AWS's VPC resource controller")}
+/** How many pods with security groups of their own a type holds, by family and size. No API of EC2's tells. */
+// prettier-ignore
+export const BRANCH_INTERFACES: ${BY_TYPE} = {
+${tableLines(branches, '  ')}
+};
+`,
+);
+
+const listSource = ({ region, date, prices: each }) =>
+  `  { region: '${region}', date: '${date}', prices: {\n${tableLines(each, '    ')}\n  } },`;
+
+write(
+  'lib/providers/ec2/list-prices-data.ts',
+  `${header("AWS's on-demand Linux list prices")}
+export interface ListPrices {
+  readonly region: string;
+  readonly date: string;
+  /** For an hour, in the currency of the region's partition, by family and size. */
+  readonly prices: ${BY_TYPE};
+}
+
+// prettier-ignore
+export const LIST_PRICES: readonly [ListPrices, ...ListPrices[]] = [
+${lists.map(listSource).join('\n')}
 ];
 `,
 );

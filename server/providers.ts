@@ -5,6 +5,7 @@ import { lazyProviders, type Providers } from '../lib/providers/provider.ts';
 export interface ProviderOptions extends QemuOptions {
   /** The name or URL of an SQS queue. */
   readonly interruptionQueue?: string;
+  readonly priceApi?: 'on' | 'off';
 }
 
 /** One entry for each kind of node class. Every command gets its providers here. */

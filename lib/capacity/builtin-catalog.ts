@@ -1,31 +1,45 @@
 import type { InstanceCatalog } from '../api/instance-catalog.ts';
-import { Label } from '../model/labels.ts';
-import { formatResources } from '../model/resources.ts';
-import { PRICES_DATE, REGION, ROWS, type Row } from './builtin-catalog-data.ts';
+import { Label, type Labels } from '../model/labels.ts';
+import { formatResources, POD_ENI } from '../model/resources.ts';
+import {
+  FAMILY_FACTS,
+  PRICES_DATE,
+  REGION,
+  ROWS,
+  type HardwareFacts,
+  type Row,
+} from './builtin-catalog-data.ts';
 import { eksOverhead, eniMaxPods } from './eks-overhead.ts';
 
 /** How messages refer to the built-in catalog. */
 export const BUILTIN_CATALOG = `the built-in catalog (EC2 ${REGION}, on-demand prices of ${PRICES_DATE})`;
 
-const GPUS = ['nvidia.com/gpu', 'amd.com/gpu', 'habana.ai/gaudi'];
 const DISK = 20 * 2 ** 30;
 
+const KEYS: Readonly<Record<string, string>> = Label;
+
+function labelsOf(name: string, own: HardwareFacts): Labels {
+  const facts = { ...FAMILY_FACTS[name.slice(0, name.indexOf('.'))], ...own };
+  return Object.fromEntries(Object.entries(facts).map(([fact, value]) => [KEYS[fact] ?? fact, value]));
+}
+
 function entry(row: Row): InstanceCatalog['spec']['instanceTypes'][number] {
-  const [name, arch, cpus, memoryMiB, interfaces, addresses, zoneLetters, price, devices = {}, gpuName] = row;
+  const [name, arch, cpus, memoryMiB, interfaces, addresses, zoneLetters, price, podEnis, facts, devices] =
+    row;
   const capacity = {
     cpu: cpus * 1000,
     memory: memoryMiB * 2 ** 20,
     pods: eniMaxPods(interfaces, addresses),
     'ephemeral-storage': DISK,
     ...devices,
+    ...(podEnis > 0 && { [POD_ENI]: podEnis }),
   };
-  const gpus = GPUS.reduce((total, resource) => total + (devices[resource] ?? 0), 0);
   return {
     name,
     labels: {
       [Label.arch]: arch,
       [Label.region]: REGION,
-      ...(gpuName && { [Label.gpuName]: gpuName, [Label.gpuCount]: String(gpus) }),
+      ...labelsOf(name, facts),
     },
     capacity: formatResources(capacity),
     overhead: formatResources(eksOverhead(capacity, arch)),

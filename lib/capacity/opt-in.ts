@@ -28,13 +28,18 @@ const PARTIAL_GPU_SIZES = [
 ];
 const PARTIAL_GPU = new RegExp(`^(gr?6f\\.|Standard_(${PARTIAL_GPU_SIZES.join('|')})$)`, 'i');
 
+/** EC2 describes a slice as none of a named GPU. Other sources tell only by the type's name. */
+const hasPartialGpu = (labels: Labels): boolean =>
+  (labels[Label.gpuCount] === '0' && Label.gpuName in labels) ||
+  PARTIAL_GPU.test(labels[Label.instanceType] ?? '');
+
 const isNamed = (pattern: RegExp) => (labels: Labels) => pattern.test(labels[Label.instanceType] ?? '');
 
 /** The traits are listed from the least harmful. A pool with no ordinary type accepts them in this order. */
 const TRAITS = [
   { name: () => 'burstable', keys: [Label.category, Label.family], has: isNamed(BURSTABLE) },
   { name: () => 'bare metal', keys: [Label.size], has: isNamed(BARE_METAL) },
-  { name: () => 'given only a part of a GPU', keys: [Label.family], has: isNamed(PARTIAL_GPU) },
+  { name: () => 'given only a part of a GPU', keys: [Label.family, Label.gpuMemory], has: hasPartialGpu },
   {
     name: (labels: Labels) => labels[Label.arch] ?? '',
     keys: [Label.arch, Label.family],

@@ -1,7 +1,7 @@
 import { compareText } from '../model/digest.ts';
 import type { CapacityType } from '../model/labels.ts';
 import { roundPrice } from '../model/money.ts';
-import { isExtended, type Resources } from '../model/resources.ts';
+import { isDevice, type Resources } from '../model/resources.ts';
 import type { InstanceType } from './instance-type.ts';
 import { applyChange, type Overlay } from './overlay.ts';
 import type { OverlayEffects } from './overlay-effects.ts';
@@ -164,7 +164,7 @@ function machinesFor(capacity: Resources, reference: Resources): number {
   let machines = 0;
   for (const [name, amount] of Object.entries(capacity)) {
     const each = reference[name];
-    if (each && (name === 'cpu' || name === 'memory' || isExtended(name)))
+    if (each && (name === 'cpu' || name === 'memory' || isDevice(name)))
       machines = Math.max(machines, amount / each);
   }
   return machines;
@@ -172,9 +172,15 @@ function machinesFor(capacity: Resources, reference: Resources): number {
 
 /**
  * Returns the price to assume for a type whose price is unknown. That is the dearest way to get its resources in
- * whole machines of a priced type, plus its own share of them, so that a larger type always costs more.
+ * whole machines of a priced type, plus its own share of them, so that a larger type always costs more. An
+ * unpriced offering that states the most it can cost is taken at that.
  */
-export function standInPrice({ capacity }: InstanceType, types: readonly InstanceType[]): number {
+export function standInPrice(
+  { capacity, offerings: own }: InstanceType,
+  types: readonly InstanceType[],
+): number {
+  const ceiling = Math.max(0, ...own.map(({ price, priceUnknown }) => (priceUnknown ? price : 0)));
+  if (ceiling > 0) return ceiling;
   const priced = types
     .map(({ capacity: each, offerings }) => ({
       capacity: each,

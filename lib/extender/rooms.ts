@@ -2,7 +2,7 @@
 import type { NodeView } from '../capacity/node-view.ts';
 import type { Overlay } from '../capacity/overlay.ts';
 import type { NodeRecord } from '../model/node-record.ts';
-import { accumulate, isExtended, isHugepages, type Resources } from '../model/resources.ts';
+import { accumulate, isDevice, isExtended, isHugepages, type Resources } from '../model/resources.ts';
 
 export interface ExtenderNode {
   readonly node: Pick<NodeRecord, 'name' | 'allocatable'>;
@@ -62,7 +62,7 @@ export function roomOf({ node, view, used }: ExtenderNode, images?: ReadonlySet<
     total,
     free,
     capped: [...lowered, ...Object.keys(view.unreported)],
-    devices: Object.keys(total).filter((name) => isExtended(name) || isHugepages(name)),
+    devices: Object.keys(total).filter((name) => isDevice(name) || isHugepages(name)),
     images,
   };
 }

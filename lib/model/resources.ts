@@ -22,6 +22,14 @@ export function isExtended(resource: string): boolean {
   return resource.includes('/') && !resource.includes('kubernetes.io/');
 }
 
+/** What EKS makes a pod ask for if it has security groups of its own. */
+export const POD_ENI = 'vpc.amazonaws.com/pod-eni';
+
+/** An extended resource that makes a machine special. Nearly every EC2 type has pod interfaces, used or not. */
+export function isDevice(resource: string): boolean {
+  return isExtended(resource) && resource !== POD_ENI;
+}
+
 export function parseResources(list: Readonly<Record<string, Quantity>> = {}): Resources {
   const amounts: Record<string, number> = {};
   for (const name of Object.keys(list)) amounts[name] = parseAmount(name, list[name] ?? 0);

@@ -4,7 +4,7 @@ import { compareText } from '../model/digest.ts';
 import { getOrInsert } from '../model/grouped.ts';
 import { labelValue } from '../model/labels.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import { fits, isExtended, type Resources } from '../model/resources.ts';
+import { fits, isDevice, type Resources } from '../model/resources.ts';
 import { sharedDaemonRequests } from './daemons.ts';
 import type { Bin } from './packing/problem.ts';
 import { whyUnavailable } from './pool.ts';
@@ -61,7 +61,7 @@ interface Size {
 }
 
 function sizeOf(allocatable: Resources, dimensions: Dimensions): Size {
-  const devices = Object.keys(allocatable).filter((name) => isExtended(name) && allocatable[name]);
+  const devices = Object.keys(allocatable).filter((name) => isDevice(name) && allocatable[name]);
   return {
     devices: devices.reduce((count, name) => count + (allocatable[name] ?? 0), 0),
     hasIdleDevice: devices.some((name) => !dimensions.includes(name)),

@@ -23,6 +23,9 @@ export function serveCommand(): Command {
     clusterNameFlag('tags every machine; no other machine is ever touched').makeOptionMandatory(),
     ...clusterFlags('discovered'),
     flag('--interruption-queue <name>', "the SQS queue that gets EC2's interruption notices, by name or URL"),
+    flag('--price-api <mode>', "off uses built-in on-demand prices, where AWS's price API is out of reach")
+      .choices(['on', 'off'])
+      .default('on'),
     flag('--qemu-dir <dir>', "where the sandbox runs a QemuNodeClass's machines; the sandbox sets it"),
     flag('--kubeconfig <file>', "default: KUBECONFIG, the pod's service account, or ~/.kube/config"),
     flag('--namespace <name>', "Updraft's own, for its Lease, certificate and learned capacity").default(

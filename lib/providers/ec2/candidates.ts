@@ -12,19 +12,37 @@ export interface TypeCandidate {
   readonly entry?: InstanceType;
 }
 
+/** A Local Zone, such as us-west-2-lax-1a, or a Wavelength Zone has prices of its own, which are higher. */
+const REGULAR_ZONE = /^[a-z-]+-\d+[a-z]$/;
+
+const familyOf = ({ name }: Hardware): string => name.replace(/\..*/, '');
+
+/** EC2 sells dedicated spot only in a family's largest size and as bare metal, and never of a burstable type. */
+function hasDedicatedSpot(types: RegionalTypes): (hardware: Hardware) => boolean {
+  const largest = new Map<string, number>();
+  for (const { hardware } of types.values())
+    largest.set(familyOf(hardware), Math.max(hardware.memory, largest.get(familyOf(hardware)) ?? 0));
+  return (hardware) =>
+    !/^t\d/.test(hardware.name) &&
+    (hardware.name.includes('.metal') || hardware.memory === largest.get(familyOf(hardware)));
+}
+
 export function liveTypeCandidates(types: RegionalTypes, prices: Ec2PriceList): TypeCandidate[] {
   const priced = (price: number | undefined): Pick<Offering, 'price' | 'priceUnknown'> =>
     price === undefined ? { price: 0, priceUnknown: true } : { price };
+  const hasSpot = prices.tenancy === 'dedicated' ? hasDedicatedSpot(types) : () => true;
   return [...types.values()].map(({ hardware, zones }) => {
     const { name, usageClasses = ['on-demand', 'spot'] } = hardware;
+    const sold = usageClasses.filter((each) => each !== 'spot' || hasSpot(hardware));
     const offerings = zones.flatMap((zone): Offering[] => [
-      { zone, capacityType: 'on-demand', ...priced(prices.onDemand(name)) },
+      {
+        zone,
+        capacityType: 'on-demand',
+        ...priced(REGULAR_ZONE.test(zone) ? prices.onDemand(name) : undefined),
+      },
       { zone, capacityType: 'spot', ...priced(prices.spot(name, zone)) },
     ]);
-    return {
-      hardware,
-      offerings: offerings.filter(({ capacityType }) => usageClasses.includes(capacityType)),
-    };
+    return { hardware, offerings: offerings.filter(({ capacityType }) => sold.includes(capacityType)) };
   });
 }
 

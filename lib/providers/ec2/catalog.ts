@@ -6,7 +6,7 @@ import type { Clock } from '../../runtime/clock.ts';
 import { liveTypeCandidates, type TypeCandidate } from './candidates.ts';
 import type { AwsClients } from './clients.ts';
 import { USUAL_DISK } from './disks.ts';
-import { EFA } from './hardware.ts';
+import { EFA, podInterfacesOf } from './hardware.ts';
 import { Ec2Prices } from './prices.ts';
 import { cachedTypes } from './region.ts';
 
@@ -20,6 +20,7 @@ function entryOf({ hardware, offerings }: TypeCandidate, region: string): Entry 
     ...(interfaces && addresses ? { pods: eniMaxPods(interfaces, addresses) } : {}),
     'ephemeral-storage': USUAL_DISK,
     ...hardware.devices,
+    ...podInterfacesOf(hardware),
     ...(efaCards.length > 0 && { [EFA]: efaCards.length }),
   };
   return {

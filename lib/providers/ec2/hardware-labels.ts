@@ -53,6 +53,7 @@ export function hardwareLabels(info: InstanceTypeInfo): Labels {
     [Label.ebsBandwidth]:
       ebs?.EbsOptimizedSupport === 'default' ? ebs.EbsOptimizedInfo?.MaximumBandwidthInMbps : undefined,
     [Label.encryptionInTransit]: network.EncryptionInTransitSupported ?? false,
+    [Label.nitroSandbox]: info.NitroEnclavesSupport === 'supported',
     [Label.flex]: info.InstanceType?.includes('-flex.') ?? false,
     ...gpuFacts(info),
     ...acceleratorFacts(info),

@@ -2,7 +2,8 @@ import type { InstanceTypeInfo } from '@aws-sdk/client-ec2';
 import { ROWS } from '../../capacity/builtin-catalog-data.ts';
 import type { InstanceType } from '../../capacity/instance-type.ts';
 import { Label, type Labels } from '../../model/labels.ts';
-import { isExtended, pickResources, type Resources } from '../../model/resources.ts';
+import { isDevice, pickResources, POD_ENI, type Resources } from '../../model/resources.ts';
+import { BRANCH_INTERFACES } from './branch-interfaces-data.ts';
 import { hardwareLabels } from './hardware-labels.ts';
 
 export const EFA = 'vpc.amazonaws.com/efa';
@@ -51,6 +52,13 @@ const GPU_RESOURCES: Readonly<Record<string, string>> = {
 };
 
 const range = (from: number, count: number): number[] => Array.from({ length: count }, (_, at) => from + at);
+
+/** A node reports these only where the cluster has turned on security groups for pods. */
+export function podInterfacesOf({ name }: Hardware): Resources {
+  const [family = '', size = ''] = name.split('.');
+  const count = BRANCH_INTERFACES[family]?.[size];
+  return typeof count === 'number' ? { [POD_ENI]: count } : {};
+}
 
 export function archOf(architectures: readonly (string | undefined)[]): Arch | undefined {
   if (architectures.includes('arm64')) return 'arm64';
@@ -140,7 +148,7 @@ export function inferredHardware({ name, labels, capacity }: InstanceType): Hard
     nestedVirtualization: NESTED_VIRTUALIZATION.test(name),
     nitro: hypervisor === undefined ? undefined : hypervisor !== 'xen',
     memory: capacity.memory ?? 0,
-    devices: pickResources(capacity, (resource) => isExtended(resource) && resource !== EFA),
+    devices: pickResources(capacity, (resource) => isDevice(resource) && resource !== EFA),
     labels,
     cards: interfaces ? [interfaces] : undefined,
     addressesPerInterface,

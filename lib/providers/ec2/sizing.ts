@@ -52,7 +52,7 @@ function addressablePods(spec: Ec2Spec, hardware: Hardware, layout: InterfaceLay
   return usable > 0 ? eniMaxPods(usable, addresses, spec.hostNetworkPods) : 0;
 }
 
-/** A catalog's figure stands, but for what the class's own interfaces take from it. */
+/** The most pods on IPv4. A catalog's figure stands, but for what the class's own interfaces take from it. */
 export function maxPods(
   spec: Ec2Spec,
   hardware: Hardware,
@@ -66,4 +66,16 @@ export function maxPods(
   const byType =
     listed && takesInterfaces ? Math.min(listed, addressable ?? listed) : (listed ?? addressable);
   return podLimit(spec.kubelet, byType ?? USUAL_MAX_PODS, cpus);
+}
+
+/** EKS advises the kubelet's default up to 30 CPUs, and this many on larger types. */
+const LARGE_TYPE = { cpus: 30, pods: 250 };
+/** The kubelet reserves 11 MiB for every pod that it may run, so 110 would leave a small type no memory. */
+const MEMORY_PER_POD = 64 * 2 ** 20;
+
+/** On IPv6, one prefix has addresses for any number of pods. No type takes fewer than it does `onIpv4`. */
+export function maxPodsOnIpv6(spec: Ec2Spec, { memory }: Hardware, cpus: number, onIpv4: number): number {
+  const advised = cpus > LARGE_TYPE.cpus ? LARGE_TYPE.pods : USUAL_MAX_PODS;
+  const affordable = Math.min(advised, Math.floor(memory / MEMORY_PER_POD));
+  return podLimit(spec.kubelet, Math.max(affordable, onIpv4), cpus);
 }

@@ -4,7 +4,7 @@ import { Label } from '../../model/labels.ts';
 import { formatPrice } from '../../model/money.ts';
 import { describeAmount } from '../../model/quantity.ts';
 import { podRequests } from '../../model/pod-requests.ts';
-import { isExtended, isHugepages, parseResources, type Resources } from '../../model/resources.ts';
+import { isDevice, isHugepages, parseResources, type Resources } from '../../model/resources.ts';
 import type { Wire } from '../../model/wire.ts';
 import { isReady, nodeState } from '../kubelet/node-state.ts';
 
@@ -30,7 +30,7 @@ export function count(amount: number, noun: string): string {
 
 function describeSpecial(resources: Resources): string {
   return Object.entries(resources)
-    .filter(([name, amount]) => amount > 0 && (isExtended(name) || isHugepages(name)))
+    .filter(([name, amount]) => amount > 0 && (isDevice(name) || isHugepages(name)))
     .map(([name, amount]) => describeAmount(name, amount))
     .join(', ');
 }
@@ -66,7 +66,7 @@ function machineBeats({ metadata: { name }, spec, status }: NodeClaim, nodes: Sc
 
   const promised = parseResources(spec.shape.allocatable);
   const missing = Object.keys(promised).filter(
-    (each) => isExtended(each) && promised[each] && !node.allocatable[each],
+    (each) => isDevice(each) && promised[each] && !node.allocatable[each],
   );
   if (missing.length === 0)
     return [launch, beat('complete', `${name} reports ${describeSpecial(node.allocatable)}`)];

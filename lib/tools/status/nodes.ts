@@ -7,7 +7,7 @@ import type { Host } from '../../fleet/host.ts';
 import { pricesOf, type PricedFleet } from '../../fleet/prices.ts';
 import { Label } from '../../model/labels.ts';
 import { roundPrice } from '../../model/money.ts';
-import { isExtended, isHugepages, sum, type Resources } from '../../model/resources.ts';
+import { isDevice, isHugepages, sum, type Resources } from '../../model/resources.ts';
 import { timestamp } from '../../runtime/clock.ts';
 
 /** Dollars an hour. */
@@ -84,7 +84,7 @@ function progress(
 function devicesOf(claim: ClaimRecord | undefined, host: Host | undefined): NodeStatus['devices'] {
   const promises = claim?.shape.allocatable ?? { ...host?.view.allocatable, ...host?.view.unreported };
   return Object.entries(promises)
-    .filter(([name, promised]) => promised > 0 && (isExtended(name) || isHugepages(name)))
+    .filter(([name, promised]) => promised > 0 && (isDevice(name) || isHugepages(name)))
     .map(([name, promised]) => ({ name, promised, reported: host?.node.allocatable[name] ?? 0 }));
 }
 

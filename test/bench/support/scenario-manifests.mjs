@@ -3,7 +3,7 @@ import { builtinCatalog } from '../../../dist/lib/capacity/builtin-catalog.js';
 import { Deployments, PodDisruptionBudgets, Pods } from '../../../dist/lib/kube/builtin-types.js';
 import { givenCluster } from './packing-dir.mjs';
 import { snapshotOf } from './snapshot.mjs';
-import { asSources, CLUSTER } from './workloads.mjs';
+import { asSources, CLUSTER, UNMEASURED } from './workloads.mjs';
 
 const ZONES = ['us-east-1a', 'us-east-1b', 'us-east-1c'];
 const NAME = 'bench';
@@ -46,11 +46,14 @@ export function asNodeAgent(daemonSet) {
 /** Updraft's catalog, class and pool, and then the DaemonSets, for machines that take `boot` seconds to register. */
 export function updraftManifests(boot) {
   const cluster = givenCluster() ?? CLUSTER;
-  const catalog = cluster.find(({ kind }) => kind === 'InstanceCatalog') ?? builtinCatalog();
-  const instanceTypes = ordinary(catalog.spec.instanceTypes).map((type) => ({
-    ...type,
-    offerings: ZONES.map((zone) => ({ ...type.offerings[0], zone })),
-  }));
+  const given = cluster.find(({ kind }) => kind === 'InstanceCatalog')?.spec.instanceTypes;
+  const isMeasured = ({ name }) => !UNMEASURED.values.includes(name.split('.')[0]);
+  const instanceTypes = ordinary(given ?? builtinCatalog().spec.instanceTypes.filter(isMeasured)).map(
+    (type) => ({
+      ...type,
+      offerings: ZONES.map((zone) => ({ ...type.offerings[0], zone })),
+    }),
+  );
   const daemonSets = cluster.filter(({ kind }) => kind === 'DaemonSet').map(asNodeAgent);
   return [...supply(instanceTypes, boot), ...daemonSets];
 }

@@ -130,6 +130,13 @@ export const deployments = (apps) => apps.map((app, index) => controller('Deploy
 
 const updraft = (kind, spec) => ({ apiVersion: 'updraft.dev/v1', kind, metadata: { name: 'bench' }, spec });
 
+/** The benchmarks leave these families of the built-in catalog out, so that their figures stay comparable as it grows. */
+export const UNMEASURED = {
+  key: 'updraft.dev/instance-family',
+  operator: 'NotIn',
+  values: 'c6id g4ad g5g g6e g6f inf1 inf2 m6id m7i-flex m8i'.split(' '),
+};
+
 /** The yardsticks choose among all types, so the pool asks for those that are otherwise left out. */
 const EVERY_TYPE = Object.entries({
   'kubernetes.io/arch': ['amd64', 'arm64'],
@@ -140,12 +147,15 @@ const EVERY_TYPE = Object.entries({
   ],
 }).map(([key, values]) => ({ key, operator: 'In', values }));
 
-/** One pool over the whole built-in catalog, and two DaemonSets. */
+/** One pool over the built-in catalog, and two DaemonSets. */
 export const CLUSTER = [
   updraft('SimulatedNodeClass', {}),
   updraft('NodePool', {
     template: {
-      spec: { nodeClassRef: { kind: 'SimulatedNodeClass', name: 'bench' }, requirements: EVERY_TYPE },
+      spec: {
+        nodeClassRef: { kind: 'SimulatedNodeClass', name: 'bench' },
+        requirements: [...EVERY_TYPE, UNMEASURED],
+      },
     },
   }),
   controller('DaemonSet', 'network', { cpu: 100, memory: 128 }),
@@ -156,7 +166,9 @@ export const CLUSTER = [
 export const ORDINARY_CLUSTER = CLUSTER.with(
   1,
   updraft('NodePool', {
-    template: { spec: { nodeClassRef: { kind: 'SimulatedNodeClass', name: 'bench' } } },
+    template: {
+      spec: { nodeClassRef: { kind: 'SimulatedNodeClass', name: 'bench' }, requirements: [UNMEASURED] },
+    },
   }),
 );
 

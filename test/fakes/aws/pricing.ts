@@ -13,11 +13,12 @@ const PRODUCTS = [
   [1.4, { regionCode: 'eu-west-1' }],
 ];
 
-function productsOf({ InstanceType, BareMetal, price }) {
+/** A type's `price` is in the currency of its `region`. China's list has no dollars. */
+function productsOf({ InstanceType, BareMetal, price, region = REGION }) {
   const plain = {
     instanceType: InstanceType,
     productFamily: BareMetal ? 'Compute Instance (bare metal)' : 'Compute Instance',
-    regionCode: REGION,
+    regionCode: region,
     operatingSystem: 'Linux',
     preInstalledSw: 'NA',
     capacitystatus: 'Used',
@@ -25,7 +26,10 @@ function productsOf({ InstanceType, BareMetal, price }) {
     tenancy: 'Shared',
   };
   return PRODUCTS.map(([factor, differences]) => {
-    const hourly = { unit: 'Hrs', pricePerUnit: { USD: (price * factor).toFixed(10) } };
+    const hourly = {
+      unit: 'Hrs',
+      pricePerUnit: { [region.startsWith('cn-') ? 'CNY' : 'USD']: (price * factor).toFixed(10) },
+    };
     return {
       product: { attributes: { ...plain, ...differences } },
       terms: { OnDemand: { 'SKU.TERM': { priceDimensions: { 'SKU.TERM.RATE': hourly } } } },

@@ -3,6 +3,7 @@ import { InstanceCatalogs } from '../../../lib/api/instance-catalog.ts';
 import { builtinCatalog } from '../../../lib/capacity/builtin-catalog.ts';
 import { eniMaxPods, kubeReserved } from '../../../lib/capacity/eks-overhead.ts';
 import { catalogTypes } from '../../../lib/capacity/instance-type.ts';
+import { isDevice, pickResources } from '../../../lib/model/resources.ts';
 import { Gi, Mi } from './shapes.ts';
 
 const types = catalogTypes(builtinCatalog());
@@ -36,9 +37,14 @@ test.each([
   ['p4d.24xlarge', 737, { 'nvidia.com/gpu': 8, 'vpc.amazonaws.com/efa': 4 }],
   ['p5.48xlarge', 100, { 'nvidia.com/gpu': 8, 'vpc.amazonaws.com/efa': 32 }],
   ['dl1.24xlarge', 737, { 'habana.ai/gaudi': 8, 'vpc.amazonaws.com/efa': 4 }],
-  ['trn1.32xlarge', 247, { 'aws.amazon.com/neuron': 16, 'vpc.amazonaws.com/efa': 8 }],
+  [
+    'trn1.32xlarge',
+    247,
+    { 'aws.amazon.com/neuron': 16, 'aws.amazon.com/neuroncore': 32, 'vpc.amazonaws.com/efa': 8 },
+  ],
 ])('%s holds %i pods and has its own devices', (name, maxPods, expected) => {
-  const { cpu: _cpu, memory: _memory, 'ephemeral-storage': _disk, pods, ...devices } = type(name).capacity;
+  const { cpu: _cpu, memory: _memory, 'ephemeral-storage': _disk, pods, ...rest } = type(name).capacity;
+  const devices = pickResources(rest, isDevice);
   expect([pods, devices]).toEqual([maxPods, expected]);
 });
 

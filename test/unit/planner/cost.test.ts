@@ -6,6 +6,7 @@ import {
   CLUSTER,
   deployments,
   largeWorkload,
+  UNMEASURED,
   smallWorkload,
   uniqueWorkload,
 } from '../../bench/support/workloads.mjs';
@@ -54,5 +55,8 @@ describe('on the built-in catalog, plans cost', () => {
 it("the benchmarks' pool asks for every type that their yardsticks may choose", () => {
   const [{ shapes }] = snapshotOf(asSources(CLUSTER)).snapshot.pools;
   const asked = shapes.filter(({ optIns }) => optIns.length === 0).map(({ instanceType }) => instanceType);
-  expect(new Set(asked).size).toBe(builtinCatalog().spec.instanceTypes.length);
+  const measured = builtinCatalog().spec.instanceTypes.filter(
+    ({ name }) => !UNMEASURED.values.includes(name.split('.')[0]),
+  );
+  expect(new Set(asked).size).toBe(measured.length);
 });

@@ -1,5 +1,7 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
+import { liveTypeCandidates } from '../../../../lib/providers/ec2/candidates.ts';
 import { createAwsClients } from '../../../../lib/providers/ec2/clients.ts';
+import { hardwareOf } from '../../../../lib/providers/ec2/hardware.ts';
 import { Ec2Prices } from '../../../../lib/providers/ec2/prices.ts';
 import { HOUR, MINUTE } from '../../../../lib/runtime/clock.ts';
 import { FakeAws } from '../../../fakes/aws/server.ts';
@@ -101,4 +103,55 @@ test('a price API that never answers holds up planning for a minute at most', as
   await clock.advance(MINUTE);
   expect((await current).onDemand('m5.large')).toBe(0.096);
   expect(warnings).toContainEqual(expect.stringContaining('built-in prices'));
+});
+
+function pricesOf(region, options = {}) {
+  const warn = (message) => warnings.push(message);
+  return new Ec2Prices({ clients: createAwsClients(aws.settings, clock), region, clock, warn, ...options });
+}
+
+// karpenter-provider-aws, pkg/providers/pricing/pricing.go: China's list is in CNY, and GovCloud has no price API.
+test('in China every price is converted from yuan, the built-in ones too', async () => {
+  Object.assign(aws.type('t3.medium'), { region: 'cn-northwest-1', price: 0.7 });
+  aws.spotHistory[0].SpotPrice = '0.14';
+  const { onDemand, spot } = await pricesOf('cn-northwest-1').current();
+  expect([onDemand('t3.medium'), spot('t3.medium', 'us-east-1a')]).toEqual([
+    expect.closeTo(0.1, 6),
+    expect.closeTo(0.02, 6),
+  ]);
+
+  aws.fail('GetProducts', 'AccessDeniedException');
+  expect((await pricesOf('cn-northwest-1').current()).onDemand('c4.large')).toBeCloseTo(1.134 / 7, 6);
+  expect(warnings).toEqual([expect.stringContaining("cn-north-1's")]);
+});
+
+test.each([
+  ['us-gov-east-1', {}, 0.102],
+  ['eu-west-1', { priceApi: 'off' }, 0.085],
+])('%s with %j never calls the price API, and still reads spot prices', async (region, options, price) => {
+  const { onDemand, spot } = await pricesOf(region, options).current();
+  expect([onDemand('c5.large'), aws.callsTo('GetProducts'), warnings]).toEqual([price, [], []]);
+  expect(onDemand('c5d.large')).toBeGreaterThan(price);
+  expect(spot('t3.medium', 'us-east-1a')).toBeGreaterThan(0);
+});
+
+const typesIn = (zones) =>
+  new Map(aws.types.map((info) => [info.InstanceType, { hardware: hardwareOf(info), zones }]));
+
+// EC2's guide, "Specify a tenancy for your Spot Instances".
+test('dedicated tenancy has its own prices, and spot only in the largest sizes', async () => {
+  const list = await prices.current('dedicated');
+  expect(list.onDemand('m5.large')).toBeCloseTo(0.096 * 1.1, 6);
+  expect((await prices.current()).onDemand('m5.large')).toBe(0.096);
+  const withSpot = liveTypeCandidates(typesIn(['us-east-1a']), list)
+    .filter(({ offerings }) => offerings.some(({ capacityType }) => capacityType === 'spot'))
+    .map(({ hardware }) => hardware.name);
+  expect(withSpot.filter((name) => /^(t3|m5|m6a)\./.test(name))).toEqual(['m5.metal', 'm6a.xlarge']);
+});
+
+test("a Local or Wavelength Zone does not get its region's price", async () => {
+  const zones = ['us-east-1a', 'us-east-1-bos-1a', 'us-east-1-wl1-bos-wlz-1'];
+  const [{ offerings }] = liveTypeCandidates(typesIn(zones), await prices.current());
+  const onDemand = offerings.filter(({ capacityType }) => capacityType === 'on-demand');
+  expect(onDemand.map(({ priceUnknown }) => priceUnknown)).toEqual([undefined, true, true]);
 });
