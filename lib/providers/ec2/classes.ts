@@ -34,11 +34,12 @@ import { Ec2Prices } from './prices.ts';
 import { cachedTypes, type RegionalTypes } from './region.ts';
 import { addressRevision, resolveEc2Class, type ResolvedEc2Class } from './resolve.ts';
 import { runInput } from './run-input.ts';
-import { readEc2Settings } from './settings.ts';
+import { readEc2Settings, type ClassSettings } from './settings.ts';
 import { standInOwner, tagSpecifications } from './tags.ts';
 import { renderUserData, tryUserData } from './user-data.ts';
 
 type Request = LaunchRequest<Ec2NodeClass>;
+type PriceApi = 'on' | 'off' | undefined;
 
 export const NO_REGION = 'no AWS region is set: start Updraft with AWS_REGION';
 const MOST_CLASSES = 200;
@@ -51,7 +52,7 @@ interface Connection {
   readonly prerequisites: Prerequisites;
 }
 
-function connect(clients: AwsClients, environment: Environment): Connection {
+function connect(clients: AwsClients, environment: Environment, priceApi: PriceApi): Connection {
   const { clock } = environment;
   return {
     clients,
@@ -62,6 +63,7 @@ function connect(clients: AwsClients, environment: Environment): Connection {
       clients,
       region: clients.region,
       clock,
+      priceApi,
       warn: (message) => environment.warn(message),
     }),
   };
@@ -86,11 +88,16 @@ export class Ec2Classes {
   /** By spec. A launch is made from what its plan and revision were made from, and costs no further reads. */
   readonly #resolved = new LRUCache<string, ResolvedEc2Class>({ max: MOST_CLASSES });
 
-  constructor(environment: Environment, clients: AwsClients | undefined, market: Ec2Market) {
+  constructor(
+    environment: Environment,
+    clients: AwsClients | undefined,
+    market: Ec2Market,
+    priceApi?: PriceApi,
+  ) {
     this.#environment = environment;
     this.#market = market;
     this.#clusters = new EksClusters(environment, clients?.eks);
-    this.#aws = clients && connect(clients, environment);
+    this.#aws = clients && connect(clients, environment, priceApi);
   }
 
   resolve(nodeClass: Ec2NodeClass, catalog: readonly InstanceType[] | undefined): Promise<Resolution> {
@@ -136,7 +143,7 @@ export class Ec2Classes {
         ? managedProfileName(region, environment.clusterName, spec.role)
         : spec.instanceProfile,
     };
-    const resolved = resolveEc2Class(settings, await this.#candidates(catalog), region);
+    const resolved = resolveEc2Class(settings, await this.#candidates(catalog, own), region);
     if (settings.cannotDerive && spec.efa.mode === 'OnRequest')
       note(`no EFA is offered: ${settings.cannotDerive}`);
     const doubt = await prerequisites?.dryRun(settings, resolved.blueprints);
@@ -151,10 +158,13 @@ export class Ec2Classes {
     };
   }
 
-  async #candidates(catalog: readonly InstanceType[] | undefined): Promise<TypeCandidate[]> {
+  async #candidates(
+    catalog: readonly InstanceType[] | undefined,
+    { tenancy }: ClassSettings,
+  ): Promise<TypeCandidate[]> {
     if (catalog) return catalogTypeCandidates(catalog, await this.#aws?.types());
     if (!this.#aws) return builtinCandidates();
-    return liveTypeCandidates(...(await Promise.all([this.#aws.types(), this.#aws.prices.current()])));
+    return liveTypeCandidates(...(await Promise.all([this.#aws.types(), this.#aws.prices.current(tenancy)])));
   }
 
   /** The caller resolves a class before it launches, but need not have done so with this instance. */

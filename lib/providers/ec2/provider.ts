@@ -23,6 +23,8 @@ import { Ec2Market } from './market.ts';
 export interface Ec2Options {
   /** The name or URL of the SQS queue that gets EC2's notices. */
   readonly interruptionQueue?: string;
+  /** `off` where the Price List API cannot be reached. */
+  readonly priceApi?: 'on' | 'off';
   /** The default follows AWS_REGION and AWS_ENDPOINT_URL. */
   readonly clients?: AwsClients;
 }
@@ -50,7 +52,7 @@ export class Ec2Provider implements Provider<Ec2NodeClass> {
     const settings = awsSettings(process.env);
     const clients = options.clients ?? (settings && createAwsClients(settings, clock));
     this.#market = new Ec2Market(environment, clients, options.interruptionQueue);
-    this.#classes = new Ec2Classes(environment, clients, this.#market);
+    this.#classes = new Ec2Classes(environment, clients, this.#market, options.priceApi);
     this.#instances = clients && new Ec2Instances(clients, clusterName, clock, this.#market.room);
     this.receiveNotices = this.#market.receiveNotices;
     this.scheduledNotices = this.#market.scheduledNotices;

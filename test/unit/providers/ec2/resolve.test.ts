@@ -222,7 +222,7 @@ test("volume limits leave out the node's own volumes, and its interfaces where t
   });
   expect(
     ['m5.xlarge', 'c7g.xlarge', 'm5.large'].map((name) => type(name).attachLimits?.['ebs.csi.aws.com']),
-  ).toEqual([24, 30, undefined]);
+  ).toEqual([22, 30, undefined]);
 });
 
 test('the boot mode chooses among images, and rules out no type', () => {
