@@ -4,8 +4,10 @@ import { catalogTypes, labelsFromHardware } from '../../../../lib/capacity/insta
 import { awaitedResources } from '../../../../lib/capacity/readiness.ts';
 import { Label } from '../../../../lib/model/labels.ts';
 import { POD_ENI } from '../../../../lib/model/resources.ts';
+import { createAwsClients } from '../../../../lib/providers/ec2/clients.ts';
 import { hardwareLabels } from '../../../../lib/providers/ec2/hardware-labels.ts';
 import { Ec2Provider } from '../../../../lib/providers/ec2/provider.ts';
+import { systemClock } from '../../../../lib/runtime/clock.ts';
 import { extraTypes } from '../../../fakes/aws/instance-types.ts';
 import { cloud, environmentOf, offerOf } from './harness.ts';
 
@@ -133,4 +135,22 @@ test('nested virtualization is asked of EC2, and leaves only the types that have
   const { names, request } = await offer({ cpuOptions: { nestedVirtualization: 'enabled' } });
   expect(names).toEqual(['m8i.large']);
   expect((await sent(request('m8i.large'))).CpuOptions).toEqual({ NestedVirtualization: 'enabled' });
+});
+
+test("a type has the id of its class's placement group, and the price of its tenancy", async () => {
+  const { aws, offer } = await cloud();
+  aws.addPlacementGroup('close', 'cluster');
+  const { labels, offerings } = (
+    await offer({ placementGroupSelector: { name: 'close' }, tenancy: 'dedicated' })
+  ).type('m5.large');
+  expect(labels[Label.placementGroupId]).toBe(aws.placementGroups[0].GroupId);
+  expect(offerings[0].price).toBeCloseTo(0.096 * 1.1, 6);
+});
+
+test('with the price API off, a class takes the built-in prices', async () => {
+  const { aws, environment } = await cloud();
+  aws.type('m5.large').price = 1;
+  const clients = createAwsClients(aws.settings, systemClock);
+  const { type } = await offerOf(new Ec2Provider(environment, { clients, priceApi: 'off' }));
+  expect([type('m5.large').offerings[0].price, aws.callsTo('GetProducts')]).toEqual([0.096, []]);
 });
