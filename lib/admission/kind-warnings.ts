@@ -3,10 +3,11 @@ import { MAX_HOST_DEVICES, type NodeOverlay } from '../api/node-overlay.ts';
 import type { NodePool } from '../api/node-pool.ts';
 import { SimulatedNodeClasses } from '../api/simulated-node-class.ts';
 import { nodeEffects } from '../capacity/node-view.ts';
-import { overlayEffects, type Conflict, type OverlayEffects } from '../capacity/overlay-effects.ts';
 import { compileOverlays } from '../capacity/overlay.ts';
+import { overlayEffects, type Conflict, type OverlayEffects } from '../capacity/overlay-effects.ts';
 import { poolShapes } from '../capacity/pool-shapes.ts';
 import { deviceCount, hostDevices } from '../capacity/shape-resources.ts';
+import { KARPENTER_POOL_LABEL, Label } from '../model/labels.ts';
 import { didYouMean } from '../model/messages.ts';
 import type { AdmissionView } from './view.ts';
 
@@ -18,7 +19,24 @@ export function classWarnings({ spec }: NodeClass, view: AdmissionView): string[
   ];
 }
 
+/** Karpenter sums a pool's use over every Node with its label, whether or not it has a NodeClaim for the Node. */
+function namesakeWarnings({ metadata: { name } }: NodePool, view: AdmissionView): string[] {
+  const isShared = view
+    .nodes()
+    .some(
+      ({ node: { labels } }) => labels[KARPENTER_POOL_LABEL] === name && labels[Label.managed] === undefined,
+    );
+  if (!isShared) return [];
+  return [
+    `Karpenter also has a pool ${name}, and counts this pool's nodes against that one's limits. Raise those limits by this pool's, or Karpenter may stop buying.`,
+  ];
+}
+
 export function poolWarnings(pool: NodePool, view: AdmissionView): string[] {
+  return [...launchWarnings(pool, view), ...namesakeWarnings(pool, view)];
+}
+
+function launchWarnings(pool: NodePool, view: AdmissionView): string[] {
   const ref = pool.spec.template.spec.nodeClassRef;
   const known = view.nodeClassNames(ref.kind);
   if (!known.includes(ref.name)) {

@@ -54,16 +54,21 @@ export function requirementsOf(pool: NodePool): Selector {
   return [...own, { key: Label.capacityType, operator: 'NotIn', values: ['spot'] }];
 }
 
+const poolAnchors = new WeakMap<NodePool, ReturnType<typeof anchorsFor>>();
+
 /** The twins that stand for all those of their domains on the pool's nodes, given the nodes' other labels. */
 export function anchorLabels(pool: NodePool, labels: Labels): Labels {
   const { kind, name } = pool.spec.template.spec.nodeClassRef;
-  const used = writtenRequirements(pool).map(({ key }) => key);
-  return Object.fromEntries(
-    anchorsFor(name === BUILTIN_CLASS_NAME ? 'EC2NodeClass' : kind, used).flatMap(([anchor, source]) => {
-      const value = labels[source];
-      return value === undefined ? [] : [[anchor, value]];
-    }),
-  );
+  const anchors =
+    poolAnchors.get(pool) ??
+    anchorsFor(
+      name === BUILTIN_CLASS_NAME ? 'EC2NodeClass' : kind,
+      writtenRequirements(pool).map(({ key }) => key),
+    );
+  poolAnchors.set(pool, anchors);
+  const values: Record<string, string> = {};
+  for (const [anchor, source] of anchors) if (labels[source] !== undefined) values[anchor] = labels[source];
+  return values;
 }
 
 /** The labels of a type's nodes before overlays. `atOffering` fills in the two that are blank. */
@@ -79,7 +84,7 @@ function typeLabels(pool: NodePool, type: InstanceType, chosen: Labels): Labels 
     [Label.nodePool]: pool.metadata.name,
     [Label.managed]: 'true',
   };
-  return { ...own, ...anchorLabels(pool, own) };
+  return Object.assign(own, anchorLabels(pool, own));
 }
 
 function atOffering(ofType: Labels, { zone, capacityType, labels: own }: Offering): Labels {

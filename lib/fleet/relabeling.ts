@@ -7,7 +7,14 @@ import type { ClaimRecord } from '../capacity/claim-record.ts';
 import { findType, presentRevision, type ResolvedClass } from '../capacity/instance-type.ts';
 import { anchorLabels, requirementsOf, writtenRequirements } from '../capacity/pool-shapes.ts';
 import { changedParts } from '../capacity/revision.ts';
-import { canonicalKey, isUpdraftKey, Label, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
+import {
+  canonicalKey,
+  isUpdraftKey,
+  KARPENTER_POOL_LABEL,
+  Label,
+  WELL_KNOWN_LABELS,
+  type Labels,
+} from '../model/labels.ts';
 import { describeRequirement, satisfies, type Requirement } from '../model/selector.ts';
 import { isAutoModeKey } from '../model/twin-labels.ts';
 import type { PoolState } from './pools.ts';
@@ -24,7 +31,7 @@ const holds = (requirement: Requirement, labels: Labels): boolean =>
  */
 function heldAsOwnLabel(requirement: Requirement, labels: Labels): boolean {
   return (
-    labels['karpenter.sh/nodepool'] === undefined &&
+    labels[KARPENTER_POOL_LABEL] === undefined &&
     isAutoModeKey(requirement.key) &&
     satisfies(requirement, labels)
   );

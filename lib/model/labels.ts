@@ -132,6 +132,7 @@ function withSameNames(domain: string, sources: readonly string[], classKind?: s
   return { domain, classKind, twins: sources.map((source) => [source.replace(GROUP, domain), source]) };
 }
 
+export const KARPENTER_POOL_LABEL = 'karpenter.sh/nodepool';
 export const AUTO_MODE_DOMAIN = 'eks.amazonaws.com';
 
 export const DIALECTS: readonly Dialect[] = [

@@ -6,6 +6,7 @@ import { Nodes } from '../../lib/kube/builtin-types.ts';
 import { parseAmount } from '../../lib/model/quantity.ts';
 import {
   catalog,
+  daemonSet,
   deployment,
   instanceType,
   nodeClass,
@@ -156,4 +157,41 @@ describe('pools', () => {
     );
     expect(table).toMatch(/lost.*SimulatedNodeClass\/absent does not exist/);
   });
+});
+
+test("pods and a DaemonSet that go by Karpenter's keys run where they were planned", async () => {
+  const [CAPACITY_TYPE, FAMILY] = ['karpenter.sh/capacity-type', 'eks.amazonaws.com/instance-family'];
+  const offerings = [
+    { zone: 'a', price: '0.20' },
+    { zone: 'a', capacityType: 'spot', price: '0.06' },
+  ];
+  const nodeSelectorTerms = [
+    { matchExpressions: [{ key: CAPACITY_TYPE, operator: 'NotIn', values: ['spot'] }] },
+  ];
+  const affinity = {
+    nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } },
+  };
+  const requirements = [CAPACITY_TYPE, 'eks.amazonaws.com/instance-cpu'].map((key) => ({
+    key,
+    operator: 'Exists',
+  }));
+  await sandbox.apply([
+    catalog([{ ...instanceType('m5.xlarge', { cpu: 4, memory: '16Gi' }), offerings }]),
+    nodeClass(),
+    pool('apps', { requirements }),
+    daemonSet('agent', { cpu: 1 }, { affinity, tolerations: [{ operator: 'Exists' }] }),
+    pod('database', { cpu: 2 }, { affinity }),
+    // It fits only where the DaemonSet does not run.
+    pod('web', { cpu: '3500m' }, { nodeSelector: { 'karpenter.sh/nodepool': 'apps', [FAMILY]: 'm5' } }),
+  ]);
+  const apps = ['database', 'agent', 'web'];
+  await Promise.all(apps.map((app) => fleet.running(app, 1)));
+  const bought = new Map(
+    (await fleet.claims()).map(({ spec, status }) => [status.nodeName, spec.shape.capacityType]),
+  );
+  const placed = await Promise.all(
+    apps.map(async (app) => (await fleet.pods(app)).map(({ spec }) => bought.get(spec.nodeName))),
+  );
+  expect(placed).toEqual([['on-demand'], ['on-demand'], ['spot']]);
+  expect(fleet.planned()).toHaveLength(2);
 });

@@ -1,6 +1,6 @@
 // Updraft and Karpenter, each on a control plane of its own with the stock scheduler.
 import { NodeClaims } from '../../../dist/lib/api/node-claim.js';
-import { karpenterManifests, startKarpenter } from './kwok.mjs';
+import { createKarpenterDefinitions, karpenterManifests, startKarpenter } from './kwok.mjs';
 import { cpuSeconds, openSandbox, peakMemory } from './live.mjs';
 import { shapesOf } from './scenario-manifests.mjs';
 
@@ -14,7 +14,7 @@ export const HOW_TO_ADD_KARPENTER =
 export const AVAILABLE = KARPENTER_KWOK_BIN && KARPENTER_CRDS ? ['Updraft', 'Karpenter'] : ['Updraft'];
 
 /** The others would only use up CPU time, of which a dozen control planes have little to spare. */
-const CONTROLLERS = ['daemonset', 'deployment', 'disruption', 'podgc', 'replicaset', 'serviceaccount'];
+export const CONTROLLERS = ['daemonset', 'deployment', 'disruption', 'podgc', 'replicaset', 'serviceaccount'];
 
 /** Each `start` is given Updraft's manifests. It gives its process, and the manifests that say the same to it. */
 const CONTENDERS = {
@@ -32,8 +32,7 @@ const CONTENDERS = {
     group: 'karpenter.sh',
     async start(sandbox, manifests) {
       const all = (kind) => manifests.filter((object) => object.kind === kind);
-      await sandbox.kubectl('create', '-f', KARPENTER_CRDS);
-      await sandbox.kubectl('wait', '--for=condition=Established', '--timeout=3m', '-f', KARPENTER_CRDS);
+      await createKarpenterDefinitions(sandbox, KARPENTER_CRDS);
       return {
         own: [...karpenterManifests(all('SimulatedNodeClass')[0], all('NodePool')[0]), ...all('DaemonSet')],
         child: await startKarpenter(KARPENTER_KWOK_BIN, sandbox, shapesOf(manifests)),

@@ -61,8 +61,13 @@ export function karpenterManifests(nodeClass, pool) {
   ];
 }
 
-/** Its environment holds nothing else, so every other option has its default. */
-export async function startKarpenter(command, { dir, kubeconfig }, shapes) {
+export async function createKarpenterDefinitions({ kubectl }, folder) {
+  await kubectl('create', '-f', folder);
+  await kubectl('wait', '--for=condition=Established', '--timeout=3m', '-f', folder);
+}
+
+/** Its environment holds nothing but this and `options`, so every other option has its default. */
+export async function startKarpenter(command, { dir, kubeconfig }, shapes, options = {}) {
   const file = join(dir, 'instance-types.json');
   writeFileSync(file, JSON.stringify(instanceTypes(shapes)));
   const env = {
@@ -71,6 +76,7 @@ export async function startKarpenter(command, { dir, kubeconfig }, shapes) {
     DISABLE_LEADER_ELECTION: 'true',
     METRICS_PORT: String(await freePort()),
     HEALTH_PROBE_PORT: String(await freePort()),
+    ...options,
   };
   const logFile = join(dir, 'karpenter.log');
   const child = startChild({ name: 'karpenter', command, args: [], logFile, env }, systemClock);

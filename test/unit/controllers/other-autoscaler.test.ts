@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { otherAutoscalers } from '../../../lib/controllers/other-autoscalers.ts';
 import { MINUTE } from '../../../lib/runtime/clock.ts';
 import { checkAutoscalers } from '../../../lib/tools/doctor/processes.ts';
 import { createWorld } from './world.ts';
@@ -72,4 +73,33 @@ test.each([
   world.addPending('plain', 1, { cpu: 4 });
   await world.start();
   expect(world.claims()).toHaveLength(1);
+});
+
+test("a pod that selects a pool by Karpenter's key is Karpenter's while that runs, unless it opts in", async () => {
+  const world = createWorld();
+  const nodeSelector = { 'karpenter.sh/nodepool': 'default' };
+  world.api.put(karpenter(world.clock.now()));
+  world.addPending('plain', 1, { cpu: 4 }, { nodeSelector });
+  await world.start();
+  expect(world.cloud.machines.size).toBe(0);
+  world.addPending('opted', 1, { cpu: 4 }, { nodeSelector, labels: { 'updraft.dev/managed': 'true' } });
+  await world.settle();
+  expect(world.cloud.machines.size).toBe(1);
+});
+
+test('scope all logs once that another autoscaler runs, and once that it has stopped', async () => {
+  const world = createWorld();
+  world.api.put(karpenter(world.clock.now()));
+  await world.start();
+  const { clock, cluster } = world;
+  const logger = { warn: vi.fn(), info: vi.fn() };
+  const controller = otherAutoscalers({ clock, cluster, logger }, 'all');
+  await controller.reconcile('');
+  const { after } = await controller.reconcile('');
+  expect(logger.warn.mock.calls).toEqual([
+    [{ autoscaler: expect.stringContaining('Karpenter') }, expect.stringContaining('opt in')],
+  ]);
+  await clock.advance(after);
+  expect(await controller.reconcile('')).toBeUndefined();
+  expect(logger.info).toHaveBeenCalledOnce();
 });
