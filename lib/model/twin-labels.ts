@@ -52,7 +52,7 @@ export function withTwins(labels: Labels): Labels {
 export const isAutoModeKey = (key: string): boolean => key.startsWith(`${AUTO_MODE_DOMAIN}/`);
 
 /** Updraft's own labels among a claim's, with their twins. Unlike a pool's labels, these are kept true on the Node. */
-export function ownLabels(promised: Labels): Labels {
+export function updraftLabels(promised: Labels): Labels {
   return Object.fromEntries(
     Object.entries(withTwins(promised)).filter(([key]) => isUpdraftKey(key) || TWINS.has(key)),
   );

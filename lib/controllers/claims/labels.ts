@@ -2,14 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { storedShape } from '../../capacity/claim-record.ts';
 import { relabeling } from '../../fleet/relabeling.ts';
 import { canonicalKey, Label, RESERVATION_LABELS, type Labels } from '../../model/labels.ts';
-import { ownLabels } from '../../model/twin-labels.ts';
+import { updraftLabels } from '../../model/twin-labels.ts';
 import type { Controller } from '../controller.ts';
 import { updateNode, updateSpec, type Writer } from '../writes.ts';
 
 /** A merge patch for the Node's labels. The zone's id is only filled in, since the cloud controller also writes it. */
 function labelPatch(promised: Labels, present: Labels): Record<string, string | null> {
   const zoneId = present[Label.zoneId] ?? promised[Label.zoneId];
-  const wanted: Labels = { ...ownLabels(promised), ...(zoneId && { [Label.zoneId]: zoneId }) };
+  const wanted: Labels = { ...updraftLabels(promised), ...(zoneId && { [Label.zoneId]: zoneId }) };
   const lost = Object.keys(present).filter(
     (key) => RESERVATION_LABELS.includes(canonicalKey(key)) && wanted[key] === undefined,
   );

@@ -44,7 +44,7 @@ async function upgraded({ requirements = [], labels = {}, given = labels } = {})
       world.api.edit('NodePool', 'default', { spec: { template: { spec } } });
       await world.clock.advance(MINUTE / 2);
     },
-    drifts: () => [world.condition(name, 'Outdated')?.message].filter(Boolean),
+    drifts: () => world.told('NodeClaim', 'Retiring').map((message) => message.replace('Drifted: ', '')),
   });
 }
 
