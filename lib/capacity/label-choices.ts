@@ -2,7 +2,7 @@
 // the choices that overlays treat alike, and the shape for another choice is made when something tells them apart.
 import { compareText } from '../model/digest.ts';
 import { getOrInsert, pushTo } from '../model/grouped.ts';
-import type { Labels } from '../model/labels.ts';
+import { Label, type Labels } from '../model/labels.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { satisfies, type Selector } from '../model/selector.ts';
 import type { NodeShape } from './node-shape.ts';
@@ -92,7 +92,7 @@ export function expandChoices(
 const indexes = new WeakMap<readonly NodeShape[], Map<string, NodeShape[]>>();
 const typeOf = (id: string): string => id.slice(0, id.indexOf('/'));
 
-/** The shape with this id, whichever choice it names. */
+/** The shape with this id, whichever choice it names. A reserved machine's id that names no reservation stands for any. */
 export function findShape(shapes: readonly NodeShape[], id: string): NodeShape | undefined {
   let byType = indexes.get(shapes);
   if (!byType) {
@@ -101,8 +101,13 @@ export function findShape(shapes: readonly NodeShape[], id: string): NodeShape |
   }
   for (const shape of byType.get(typeOf(id)) ?? []) {
     if (shape.id === id) return shape;
+    const reservation = shape.labels[Label.reservationId];
+    const offeringId =
+      reservation && !id.includes(reservation)
+        ? shape.offeringId.replace(`/${reservation}`, '')
+        : shape.offeringId;
     const choice =
-      id.startsWith(shape.offeringId) && shape.choices.find((each) => shapeId(shape.offeringId, each) === id);
+      id.startsWith(offeringId) && shape.choices.find((each) => shapeId(offeringId, each) === id);
     if (choice) return withChoice(shape, [choice]);
   }
   return undefined;

@@ -36,7 +36,9 @@ export async function workerFor(config, provider, prepareWorld = (_world) => {})
  */
 export async function launchToday(world, { provider, send }, offering, claim, labels) {
   const { classState, shapes } = poolOf(world);
-  const shape = shapes.shapes.find(({ id }) => id === offering || offering.test?.(id));
+  const shape = shapes.shapes.find(
+    ({ id }) => id === offering || id.startsWith(`${offering}/cr-`) || offering.test?.(id),
+  );
   if (!shape) throw new Error(`${offering} is no longer offered`);
   const { nodeClass } = classState;
   const instanceType = findType(classState, shape);

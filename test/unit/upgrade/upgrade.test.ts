@@ -12,7 +12,7 @@ import { MINUTE } from '../../../lib/runtime/clock.ts';
 import { createLogger } from '../../../lib/runtime/logger.ts';
 import { FakeClock } from '../../support/fake-clock.ts';
 import { MemoryApi } from '../../../lib/replay/virtual/api.ts';
-import { withTodaysBootData } from './boot-data.ts';
+import { asOfToday, withoutTwins } from './intended-changes.ts';
 import { CLOUDS } from './clouds.ts';
 import { launchToday, PLANNED_POD, poolOf, record, workerFor } from './release.ts';
 
@@ -93,9 +93,9 @@ describe.each(Object.keys(CLOUDS))('after an upgrade with unchanged config, on %
         spec.shape.labels,
       );
       expect(today.shape.labels).toMatchObject(spec.shape.labels);
-      expect(today.sent).toEqual(withTodaysBootData(sent));
+      expect(withoutTwins(today.sent)).toEqual(asOfToday(sent));
       expect(today.tags).toEqual(tags);
-      expect(today.parameters).toEqual(spec.launch.parameters);
+      expect(withoutTwins(today.parameters)).toEqual(asOfToday(spec.launch.parameters));
       expect(spec.slots.map(({ shape }) => shape)).toEqual([podShape(PLANNED_POD).key]);
       // A part may be added, but one that is dropped or renamed would no longer drift.
       expect(today.revision).toMatchObject(spec.launch.revision);
