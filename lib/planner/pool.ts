@@ -26,7 +26,7 @@ export function totalSpend(machines: readonly Spend[]): Pick<Pool, 'used' | 'hou
 
 const spotOffered = new WeakMap<readonly NodeShape[], boolean>();
 
-export function offersSpot({ shapes }: PoolShapes): boolean {
+function offersSpot({ shapes }: PoolShapes): boolean {
   const offers = spotOffered.get(shapes) ?? shapes.some(isSpot);
   spotOffered.set(shapes, offers);
   return offers;

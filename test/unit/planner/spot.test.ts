@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
 import { plan } from '../../../lib/planner/plan.ts';
 import { gang, instanceType, pods, pool } from '../../support/builders.ts';
+import { checkPlan, overlookedPods } from '../../support/checker/check.ts';
+import { planned as planOf } from '../../support/scenarios/planned.ts';
+import { scenario, seeds } from '../../support/scenarios/scenario.ts';
 import { snapshot } from './snapshot.ts';
 
 const SPOT = [{ key: 'updraft.dev/capacity-type', operator: 'In', values: ['spot', 'on-demand'] }];
@@ -57,4 +60,34 @@ test('it is packed again onto smaller types where no other holds a whole node', 
   expect(Object.keys(counts)).toHaveLength(3);
   expect(counts['big/a/spot']).toBeLessThanOrEqual(4);
   expect(hourlyCost).toBeLessThan(20.3);
+});
+
+/** The same cluster, with every offering also sold as spot, and every pool allowed to buy it. */
+function onSpot(objects) {
+  const all = structuredClone(objects);
+  for (const { spec } of all.filter(({ kind }) => kind === 'NodePool')) {
+    const { requirements = [] } = spec.template.spec;
+    spec.template.spec.requirements = [...SPOT, ...requirements.filter(({ key }) => key !== SPOT[0].key)];
+  }
+  for (const type of all.find(({ kind }) => kind === 'InstanceCatalog').spec.instanceTypes) {
+    type.offerings = type.offerings
+      .filter(({ capacityType }) => capacityType === 'on-demand')
+      .flatMap((each) => [each, { ...each, capacityType: 'spot', price: (each.price * 0.4).toFixed(4) }]);
+  }
+  return all;
+}
+
+test('spreading keeps every rule of a random cluster, by the independent checker', () => {
+  const idsOf = ({ nodes }) => nodes.map(({ shape }) => shape.id).sort();
+  const changed = seeds(20).filter((seed) => {
+    const objects = onSpot(scenario(seed, { mostReplicas: 14 }).objects);
+    const { json, snapshot: input } = planOf(objects);
+    expect([...checkPlan(objects, json), ...overlookedPods(objects, json)], `seed ${seed}`).toEqual([]);
+    const pools = input.pools.map((each) => ({ ...each, spot: undefined }));
+    return (
+      idsOf(plan(input, { bound: false })).join() !==
+      idsOf(plan({ ...input, pools }, { bound: false })).join()
+    );
+  });
+  expect(changed.length).toBeGreaterThan(4);
 });
