@@ -115,7 +115,7 @@ test("the manual's patch frees a Node that was deleted with no Updraft running, 
   await sandbox.stopServe();
   await sandbox.client.delete(Nodes, metadata);
   expect(await fleet.nodes()).toHaveLength(1);
-  const manual = await readFile(new URL('../../docs/migration.md', import.meta.url), 'utf8');
+  const manual = await readFile(new URL('../../docs/uninstall.md', import.meta.url), 'utf8');
   const [, patch] = /kubectl patch NODE -p '(.*)'/.exec(manual);
   await sandbox.kubectl(['patch', `node/${metadata.name}`, '-p', patch]);
   expect([await fleet.nodes(), (await fleet.machines()).length]).toEqual([[], 1]);
