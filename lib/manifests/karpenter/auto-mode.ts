@@ -62,11 +62,9 @@ function bottlerocketSettings(draft: Draft): Mapping {
 
 function translateIdentity(draft: Draft, nodeRole: string | undefined): void {
   if (nodeRole) for (const field of ['role', 'instanceProfile']) draft.take(field);
-  draft.remark(
-    'note',
-    ['role'],
-    "must have an access entry of type EC2_LINUX, and the worker node, ECR and CNI policies. Auto Mode's role has an entry of type EC2 and a role can have only one, so name another with --node-role",
-  );
+  const needs = 'must have an access entry of type EC2_LINUX, and the worker node, ECR and CNI policies';
+  const advice = ". Auto Mode's role has an entry of type EC2 and a role can have only one, so name another with --node-role";
+  draft.remark('note', ['role'], nodeRole ? needs : needs + advice);
 }
 
 export function importAutoModeClass(draft: Draft, nodeRole: string | undefined): Imported {

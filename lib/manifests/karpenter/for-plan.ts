@@ -9,7 +9,7 @@ import { fieldAt, isMapping } from '../document.ts';
 import type { RawObject } from '../objects.ts';
 import { InputError, type Warn } from '../problems.ts';
 import { nameOf, type Imported, type Remark } from './draft.ts';
-import { translate } from './translate.ts';
+import { isTranslatable, translate } from './translate.ts';
 
 /** Stands for the built-in catalog in a pool's `nodeClassRef`. No real object can have this name. */
 export const BUILTIN_CLASS = { kind: SimulatedNodeClasses.kind, name: BUILTIN_CLASS_NAME } as const;
@@ -49,6 +49,7 @@ export function translatedForPlan(all: readonly RawObject[], warn: Warn): RawObj
   const isClass = ({ kind }: RawObject): boolean => kind.endsWith('NodeClass');
   const written = new Set(all.filter((raw) => (raw.group ?? GROUP) === GROUP && isClass(raw)).map(idOf));
   const objects = translate(all, PLACEHOLDER_ROLE)
+    .filter(({ source }) => isTranslatable(source))
     .flatMap((each) => asOurs(each, warn))
     .filter((raw) => !written.has(idOf(raw)));
   const classes = new Set([...written, ...objects.filter(isClass).map(idOf)]);

@@ -1,4 +1,5 @@
 // Karpenter's and Auto Mode's objects as Updraft's. `import` prints the result, and `plan` reads it.
+import { GROUP } from '../../model/labels.ts';
 import { fieldAt } from '../document.ts';
 import type { RawObject } from '../objects.ts';
 import { InputError } from '../problems.ts';
@@ -36,7 +37,7 @@ function untranslatable(draft: Draft, { raw }: Input): Imported {
     draft.remark(
       'needs',
       [],
-      'Updraft has nothing that this kind translates to: write its counterpart by hand',
+      `Updraft translates no ${raw.kind} of this apiVersion: mend a slip in either, or write its counterpart by hand`,
     );
   return draft.giveUp();
 }
@@ -44,7 +45,7 @@ function untranslatable(draft: Draft, { raw }: Input): Imported {
 /** A kind of theirs under a mistyped group, or a mistyped kind in their group, must not be passed over. */
 function isTheirs({ group, kind }: RawObject): boolean {
   if (group?.startsWith('karpenter.')) return true;
-  return group === 'eks.amazonaws.com' && /^node(pool|class)/i.test(kind);
+  return group !== GROUP && /^(ec2)?node(pool|class|overlay)/i.test(kind);
 }
 
 /**
@@ -62,7 +63,7 @@ export function translate(all: readonly RawObject[], nodeRole?: string): Importe
     if (!fieldAt(raw.value, 'metadata', 'name'))
       throw new InputError(raw.origin.remark(['metadata', 'name'], 'is missing'));
     const imported = importer(new Draft(raw), { raw, all, nodeRole });
-    if (!dedicated.has(raw)) return [imported];
+    if (!dedicated.has(raw) || imported.remarks.some(({ isFault }) => isFault)) return [imported];
     const copy = new Draft(raw);
     copy.name = dedicatedName(copy.name);
     copy.spec.tenancy = 'dedicated';

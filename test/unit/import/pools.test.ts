@@ -51,6 +51,7 @@ test.each([
     karpenterPool([], { disruption: { consolidationPolicy: 'WhenEmty' } }),
     /consolidationPolicy/,
   ],
+  ['a mistyped group', { ...karpenterPool(), apiVersion: 'karpentr.sh/v1' }, /of this apiVersion/],
   ['a mistyped spec', { ...karpenterPool(), sepc: {} }, /sepc/],
   [
     'both tenancies',
