@@ -1,12 +1,12 @@
 import { NodeOverlays } from '../../api/node-overlay.ts';
 import { expiryProblem, NodePools } from '../../api/node-pool.ts';
-import { GROUP, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
+import { AUTO_MODE_DOMAIN, GROUP, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
 import { isHugepages } from '../../model/resources.ts';
 import { OPERATORS, satisfies } from '../../model/selector.ts';
 import { fieldAt, isMapping, listOf } from '../document.ts';
 import { nameOf, type Draft, type Imported, type Mapping } from './draft.ts';
 import type { RawObject } from '../objects.ts';
-import { AUTO_MODE_GROUP, translateRequirements, twinOf } from './requirements.ts';
+import { translateRequirements, twinOf } from './requirements.ts';
 
 const CLASS_KINDS = new Map([
   ['NodeClass', 'EC2NodeClass'],
@@ -18,7 +18,7 @@ const NODE = ['template', 'spec'];
 const REQUIREMENTS = [...NODE, 'requirements'];
 const LABELS = ['template', 'metadata', 'labels'];
 const CLASS_REF = [...NODE, 'nodeClassRef'];
-const COMPUTE_TYPE = `${AUTO_MODE_GROUP}/compute-type`;
+const COMPUTE_TYPE = `${AUTO_MODE_DOMAIN}/compute-type`;
 
 /** The pool's requirements on one of our labels, under whichever key they are written. */
 function requirementsOn(draft: Draft, key: string): Mapping[] {
@@ -88,13 +88,13 @@ function translateKeys(draft: Draft): void {
 
 /** Auto Mode launches no type with one CPU, and no size below medium (EKS user guide, automode-learn-instances). */
 function keepAutoModeFloor(draft: Draft): void {
-  addRequirement(draft, `${AUTO_MODE_GROUP}/instance-cpu`, 'Gt', '1');
+  addRequirement(draft, `${AUTO_MODE_DOMAIN}/instance-cpu`, 'Gt', '1');
   const sizes = ['nano', 'micro', 'small'];
   if (
     !listsValuesOf(draft, Label.instanceType, Label.size) &&
     sizes.some((size) => allows(draft, Label.size, size))
   )
-    addRequirement(draft, `${AUTO_MODE_GROUP}/instance-size`, 'NotIn', ...sizes);
+    addRequirement(draft, `${AUTO_MODE_DOMAIN}/instance-size`, 'NotIn', ...sizes);
   draft.remark(
     'note',
     REQUIREMENTS,
@@ -162,7 +162,7 @@ function translateClassRef(draft: Draft, node: Mapping, all: readonly RawObject[
     draft.remark(
       'note',
       CLASS_REF,
-      `NodeClass ${name} is not in the input, and Updraft has no built-in class. The pool launches nothing until you import that too: kubectl get nodeclasses.${AUTO_MODE_GROUP} ${name} -o yaml`,
+      `NodeClass ${name} is not in the input, and Updraft has no built-in class. The pool launches nothing until you import that too: kubectl get nodeclasses.${AUTO_MODE_DOMAIN} ${name} -o yaml`,
     );
   } else if (!isGiven && ref.kind !== undefined) {
     draft.remark(

@@ -1,5 +1,6 @@
 import { fieldAt, isMapping, listOf, type FieldPath } from '../document.ts';
-import { canonicalKey, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
+import { whyUnhonoured } from '../../model/foreign-keys.ts';
+import { AUTO_MODE_DOMAIN, canonicalKey, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
 import { copiedFrom } from '../../model/late-labels.ts';
 import type { Draft } from './draft.ts';
 
@@ -10,16 +11,11 @@ const TWINS = new Map<string, string>([
   ['karpenter.azure.com/sku-gpu-count', Label.gpuCount],
 ]);
 
-export const AUTO_MODE_GROUP = 'eks.amazonaws.com';
-
-/** Kept as it is, such a key would pass for a label of the user's own, and restrict nothing. */
-const PROVIDERS_KEY = /^(karpenter\.[a-z0-9.]+|eks\.amazonaws\.com)\//;
-
 /** Undefined for a label of Karpenter's or Auto Mode's that no node of Updraft's carries. */
 export function twinOf(key: string): string | undefined {
   const twin = TWINS.get(key) ?? copiedFrom(key) ?? canonicalKey(key);
   if (WELL_KNOWN_LABELS.includes(twin)) return twin;
-  return PROVIDERS_KEY.test(key) ? undefined : key;
+  return whyUnhonoured(key) ? undefined : key;
 }
 
 /**
@@ -31,7 +27,7 @@ export function translateRequirements(draft: Draft, path: FieldPath): { path: Fi
     if (!isMapping(each) || typeof each.key !== 'string') return [];
     const twin = twinOf(each.key);
     if (twin === undefined) return [{ path: [...path, index], key: each.key }];
-    if (!each.key.startsWith(`${AUTO_MODE_GROUP}/`)) each.key = twin;
+    if (!each.key.startsWith(`${AUTO_MODE_DOMAIN}/`)) each.key = twin;
     return [];
   });
   return twinless.reverse();
