@@ -1,6 +1,6 @@
 // Counts how many of the manifests that AWS publishes for Karpenter import and plan as they are, and gives the reason
 // for each of the rest. BLUEPRINTS names a checkout of aws-samples/karpenter-blueprints, and PROVIDER one of
-// aws/karpenter-provider-aws. OUT may name a folder in which each file's input and output are kept. Two minutes.
+// aws/karpenter-provider-aws. OUT may name a folder in which each file's input and output are kept. A few minutes.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';

@@ -63,7 +63,8 @@ function bottlerocketSettings(draft: Draft): Mapping {
 function translateIdentity(draft: Draft, nodeRole: string | undefined): void {
   if (nodeRole) for (const field of ['role', 'instanceProfile']) draft.take(field);
   const needs = 'must have an access entry of type EC2_LINUX, and the worker node, ECR and CNI policies';
-  const advice = ". Auto Mode's role has an entry of type EC2 and a role can have only one, so name another with --node-role";
+  const advice =
+    ". Auto Mode's role has an entry of type EC2 and a role can have only one, so name another with --node-role";
   draft.remark('note', ['role'], nodeRole ? needs : needs + advice);
 }
 
