@@ -33,7 +33,7 @@ export function unreadable(what: string, error: unknown): Diagnosis {
   return unknown(message, 'Run this again with credentials that have deploy/iam/doctor-policy.json.');
 }
 
-export function requirementsOf({ spec }: NodePool): Selector {
+export function statedRequirements({ spec }: NodePool): Selector {
   return fromExpressions(spec.template.spec.requirements).map((each) => ({
     ...each,
     key: canonicalKey(each.key),
@@ -42,6 +42,6 @@ export function requirementsOf({ spec }: NodePool): Selector {
 
 /** A pool that says nothing of the capacity type buys no spot. */
 export function allowsCapacityType(pool: NodePool, type: CapacityType): boolean {
-  const stated = requirementsOf(pool).filter(({ key }) => key === Label.capacityType);
+  const stated = statedRequirements(pool).filter(({ key }) => key === Label.capacityType);
   return stated.length > 0 ? matches(stated, { [Label.capacityType]: type }) : type !== 'spot';
 }

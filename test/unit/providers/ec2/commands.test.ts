@@ -72,6 +72,7 @@ test('the EC2 examples get the nodes that they describe', async () => {
     UserData: base64(script),
   });
   aws.addPlacementGroup('training', 'cluster');
+  aws.addGroup('cluster', { 'aws:eks:cluster-name': 'prod' });
 
   const { code, stdout, stderr } = await updraft(
     `plan -f ${EXAMPLES.pathname} -o json --show-launch --kubernetes-version 1.34`,
