@@ -2,6 +2,7 @@
 // pools side by side.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { NodePools } from '../../lib/api/node-pool.ts';
+import { Ec2NodeClasses } from '../../lib/api/ec2-node-class.ts';
 import { Nodes } from '../../lib/kube/builtin-types.ts';
 import { base64, event, tagsOf } from '../fakes/aws/account.ts';
 import { bridge } from '../fakes/aws/bridge.ts';
@@ -79,14 +80,21 @@ async function replacement(name) {
 
 test('pods get EFAs, extra interfaces, CPU options and reserved capacity', async () => {
   aws.addReservation('cr-paid', 'm5.2xlarge', 'us-east-1b', 1);
+  aws.addTemplate('terraform', { SecurityGroupIds: ['sg-nodes'] });
   const multus = [{ tags: { network: 'multus' } }];
+  const terraform = {
+    launchTemplate: { name: 'terraform' },
+    securityGroupSelectorTerms: [],
+    role: 'nodes',
+    instanceProfile: undefined,
+  };
   await sandbox.apply([
     ...team(
       'always',
       { efa: { mode: 'Always', securityGroupSelectorTerms: [{ name: 'efa' }] } },
       typed('p5.48xlarge'),
     ),
-    ...team('asked', {}, { resources: { [EFA]: 4, 'habana.ai/gaudi': 8 } }),
+    ...team('asked', terraform, { resources: { [EFA]: 4, 'habana.ai/gaudi': 8 } }),
     ...team('unasked', {}, typed('c5n.9xlarge')),
     ...team(
       'multus',
@@ -139,13 +147,31 @@ test('pods get EFAs, extra interfaces, CPU options and reserved capacity', async
       .toSorted(),
   ).toEqual(['cr-paid', 'none']);
   await fleet.initialized(6);
-  for (const { input } of aws.instances) expect(input.MetadataOptions).toBeUndefined();
+  expect(instance.MetadataOptions).toMatchObject({ HttpTokens: 'required', HttpPutResponseHopLimit: 1 });
+
+  expect((await sandbox.client.get(Ec2NodeClasses, { name: 'asked' })).status).toMatchObject({
+    amis: expect.arrayContaining([{ id: 'ami-al2023x86', name: 'al2023x86', architecture: 'x86_64' }]),
+    subnets: expect.arrayContaining([{ id: 'subnet-a', zone: 'us-east-1a', zoneID: 'use1-az1' }]),
+    securityGroups: [{ id: 'sg-nodes' }],
+    instanceProfile: aws.profiles.at(-1).InstanceProfileName,
+    launchTemplate: { version: '1' },
+  });
+  expect([aws.templates.length, aws.profiles.length]).toEqual([2, 2]);
+  await sandbox.kubectl(['delete', 'deployment/asked', 'nodepool/asked']);
+  await sandbox.kubectl(['delete', 'ec2nodeclass/asked']);
+  await until(
+    'the copied template and the profile to go',
+    () => aws.templates.length + aws.profiles.length === 2,
+  );
 });
 
 test('an impossible class is refused with no call, and a full subnet or a sold-out pool is passed by', async () => {
   const before = aws.calls.length;
   const impossible = ec2Class({ associatePublicIPAddress: true, additionalNetworkInterfaces: [{}, {}, {}] });
   await expect(sandbox.apply(impossible)).rejects.toThrow('no public address');
+  await expect(sandbox.apply(ec2Class({ instanceProfile: undefined }))).rejects.toThrow(
+    'without an IAM role',
+  );
   expect(aws.calls.slice(before).filter(({ service }) => service !== 'sqs')).toEqual([]);
 
   aws.soldOut.push({ instanceType: 'm5.large' });

@@ -738,3 +738,87 @@ spec:
                     required:
                       - type
                       - status
+                amis:
+                  description: The images that new nodes get.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      id:
+                        type: string
+                        description: Its id.
+                      name:
+                        description: Its name.
+                        type: string
+                      architecture:
+                        description: x86_64 or arm64.
+                        type: string
+                      deprecated:
+                        description: Its owner has deprecated it.
+                        type: boolean
+                    required:
+                      - id
+                subnets:
+                  description: The subnets of the nodes' primary interfaces.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      id:
+                        type: string
+                        description: Its id.
+                      zone:
+                        description: Its zone.
+                        type: string
+                      zoneID:
+                        description: Its zone's id.
+                        type: string
+                    required:
+                      - id
+                securityGroups:
+                  description: The groups of the nodes' primary interfaces.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      id:
+                        type: string
+                        description: Its id.
+                    required:
+                      - id
+                capacityReservations:
+                  description: The reservations that were selected.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      id:
+                        type: string
+                        description: Its id.
+                      instanceType:
+                        description: The type that it holds.
+                        type: string
+                      availabilityZone:
+                        description: Its zone.
+                        type: string
+                      endTime:
+                        description: When it ends.
+                        type: string
+                    required:
+                      - id
+                instanceProfile:
+                  description: The name or ARN of the profile that new nodes get.
+                  type: string
+                launchTemplate:
+                  description: The template that was read.
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                      description: Its id.
+                    version:
+                      type: string
+                      description: Its version number.
+                  required:
+                    - id
+                    - version

@@ -390,7 +390,8 @@ spec:
                     properties:
                       scope:
                         type: string
-                        description: "`boot` or `health`, which stop the whole pool, or a device, which stops the types that have it."
+                        description: "`boot`, `class` or `health`, which stop the whole pool, or a device, which stops the types that
+                          have it."
                       failures:
                         type: integer
                         description: Launches that have failed since the last that succeeded.
