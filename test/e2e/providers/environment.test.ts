@@ -61,6 +61,7 @@ test('flags outrank cluster-info, which outranks the kubeconfig, which outranks 
   if (HAS_SERVICE_CIDRS) await until('the service range', async () => (await facts()).serviceCidr);
   expect(await facts()).toEqual({
     endpoint: 'https://192.0.2.1:6443',
+    isOneServer: true,
     certificateAuthority: 'ROOT',
     serviceCidr: HAS_SERVICE_CIDRS ? '127.77.0.0/16' : undefined,
     version: expect.stringMatching(/^1\.\d+$/),
