@@ -161,13 +161,14 @@ metadata: { name: fuse }
 spec: { capacity: { smarter-devices/fuse: 1 }, priceAdjustment: -50% }
 `);
   expect(pools[0].limits).toEqual({ cpu: 100_000 });
-  expect(pools[0].shapes.at(-1)).toMatchObject({
+  expect(pools[0].shapes.findLast(({ capacityType }) => capacityType === 'on-demand')).toMatchObject({
     instanceType: 'm6a.large',
     price: 0.0432,
     capacity: { 'smarter-devices/fuse': 1 },
   });
   expect(warnings).toEqual([
     expect.stringMatching(/^a.yaml:8: .*EC2NodeClass default .* the built-in catalog/),
+    expect.stringContaining('no spot prices'),
   ]);
 });
 
