@@ -5,6 +5,7 @@ import { MINUTE, type Clock } from '../../runtime/clock.ts';
 import { Misconfiguration } from '../provider.ts';
 import type { InstanceBlueprint } from './blueprints.ts';
 import { errorCode, safeMessage } from './calls.ts';
+import { clusterInstances } from './instances.ts';
 import { needsDerivedTemplate } from './layout.ts';
 import { isForbidden } from './permissions.ts';
 import { runInput } from './run-input.ts';
@@ -53,9 +54,15 @@ function probeInput(
     place: { subnet, additionalSubnets },
   });
   if (!needsDerivedTemplate(settings, blueprint.layout)) return { ...input, DryRun: true };
-  // The copy of the template is not made until a launch needs it.
-  const IamInstanceProfile = input.IamInstanceProfile ?? settings.template?.data.IamInstanceProfile;
-  return { ...input, LaunchTemplate: undefined, IamInstanceProfile, DryRun: true };
+  // The copy of the template is not made until a launch needs it, so what a policy may ask about is sent in its place.
+  const { IamInstanceProfile, BlockDeviceMappings } = settings.template?.data ?? {};
+  return {
+    ...input,
+    LaunchTemplate: undefined,
+    IamInstanceProfile: input.IamInstanceProfile ?? IamInstanceProfile,
+    BlockDeviceMappings: input.BlockDeviceMappings ?? BlockDeviceMappings,
+    DryRun: true,
+  };
 }
 
 /** An organisation that forbids some types denies the instance, and does not say which condition it failed. */
@@ -99,6 +106,10 @@ export class DryRuns {
       faults.push(fault);
     }
     const certain = faults.find(({ message }) => !mayBeAboutType(message));
+    if (certain && (await this.#allowsRunningType(settings, blueprints))) {
+      trial.passed = { at: now };
+      return undefined;
+    }
     const said = `EC2 refused dry runs of ${tried.join(', ')}`;
     if (certain) throw new Misconfiguration(certain.field, `${said}: ${certain.message}`);
     trial.passed = {
@@ -106,6 +117,19 @@ export class DryRuns {
       note: faults[0] && `${said}, though it may allow other types: ${faults[0].message}`,
     };
     return trial.passed.note;
+  }
+
+  /** Otherwise each restart would stop a working class for as many rounds as it takes to reach an allowed family. */
+  async #allowsRunningType(
+    settings: Ec2Settings,
+    blueprints: readonly InstanceBlueprint[],
+  ): Promise<boolean> {
+    const running = await clusterInstances(this.#client, this.#cluster, {
+      'instance-state-name': ['running'],
+    }).catch(() => []);
+    const types = new Set<string | undefined>(running.map(({ InstanceType }) => InstanceType));
+    const [probe] = probesOf(blueprints.filter(({ hardware }) => types.has(hardware.name)));
+    return probe !== undefined && !(await this.#faultOf(settings, probe));
   }
 
   /** Any other answer, such as throttling or a type that is sold out, says nothing against the class. */

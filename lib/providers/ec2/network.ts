@@ -69,13 +69,17 @@ async function inVpcOf(
   account: Account,
   groups: readonly SecurityGroup[],
   subnets: readonly Subnet[],
+  note: (message: string) => void,
 ): Promise<(subnet: Subnet) => string | undefined> {
   const strangers = groups.filter((group) => subnets.some(({ vpc }) => vpc !== group.vpc));
   const reach = await Promise.all(
     strangers.map(async (group) => {
       const others = await account.otherVpcs(group.id).catch((error: unknown) => {
-        if (isForbidden(error)) return [];
-        throw error;
+        if (!isForbidden(error)) throw error;
+        note(
+          `the security group ${group.id} is in another VPC than some subnets, and without ec2:DescribeSecurityGroupVpcAssociations it is taken to be associated with theirs`,
+        );
+        return subnets.map(({ vpc }) => vpc);
       });
       return { ...group, vpcs: [group.vpc, ...others] };
     }),
@@ -113,7 +117,7 @@ export async function readNetwork(
     firstGiven(subnetTerms, byId(["<the template's subnet>"])),
   );
   const ownGroups = await groups('securityGroupSelectorTerms', groupTerms);
-  const outsideVpc = await inVpcOf(account, ownGroups, selected);
+  const outsideVpc = await inVpcOf(account, ownGroups, selected, note);
   const problemWith = (subnet: Subnet): string | undefined => {
     // An Outpost has few of its zone's types, so its subnets cannot stand in for the zone's.
     if (subnet.onOutpost && selected.some(({ onOutpost }) => !onOutpost))
@@ -134,7 +138,7 @@ export async function readNetwork(
         const field = `additionalNetworkInterfaces[${at}]`;
         const places = await subnets(`${field}.subnetSelectorTerms`, each.subnetSelectorTerms);
         const given = await groups(`${field}.securityGroupSelectorTerms`, each.securityGroupSelectorTerms);
-        const problem = await inVpcOf(account, given.length > 0 ? given : ownGroups, places);
+        const problem = await inVpcOf(account, given.length > 0 ? given : ownGroups, places, note);
         return {
           subnets: usable(`spec.${field}.subnetSelectorTerms`, places, problem, note),
           groups: idsOf(given),

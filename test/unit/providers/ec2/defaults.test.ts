@@ -173,6 +173,15 @@ describe('subnets', () => {
     expect(used(await resolve())).toHaveLength(3);
   });
 
+  test('are all kept, with a note, under a policy that hides which VPCs a group serves', async () => {
+    const { aws, resolve } = await cloud();
+    aws.subnet('subnet-b').VpcId = 'vpc-2';
+    aws.fail('DescribeSecurityGroupVpcAssociations', 'UnauthorizedOperation', { status: 403 });
+    const resolved = await resolve({ subnetSelectorTerms: [{ id: 'subnet-b' }] });
+    expect(resolved.notes).toContainEqual(expect.stringContaining('DescribeSecurityGroupVpcAssociations'));
+    expect(used(resolved)).toEqual(['subnet-b']);
+  });
+
   test('on an Outpost are used only when the class has no other', async () => {
     const { aws, resolve } = await cloud();
     aws.subnet('subnet-b').OutpostArn = 'arn:aws:outposts:us-east-1:111122223333:outpost/op-1';
@@ -224,6 +233,23 @@ describe('user data past 16 KiB', () => {
     );
     aws.addTemplate('own', { ImageId: 'ami-al2023x86', UserData: gzipSync(long).toString('base64') });
     expect((await resolve(spec)).kind).toBe('resolved');
+  });
+
+  test("leaves out most of Karpenter's keys where only those take it past the limit", async () => {
+    const { aws, offer, sent } = await cloud();
+    const spec = { ...FROM_TEMPLATE, bootstrap: 'Template' };
+    aws.addTemplate('own', { ImageId: 'ami-al2023x86' });
+    const launch = async (padding) => {
+      const userData = `#!/bin/sh\njoin @@updraft.labels@@\n#${'x'.repeat(padding)}`;
+      return userDataIn(await sent((await offer({ ...spec, userData })).request()));
+    };
+    const room = 16 * 1024 - (await launch(0)).length;
+    expect(await launch(room)).toContain('karpenter.k8s.aws/instance-family=m5');
+    const fewer = await launch(room + 1);
+    expect(fewer).not.toContain('karpenter.k8s.aws/');
+    expect(fewer).toContain('karpenter.sh/capacity-type=on-demand');
+    expect(fewer).toContain('updraft.dev/instance-family=m5');
+    await expect(launch(room + 1 + 16 * 1024 - fewer.length + 1)).rejects.toThrow('EC2 takes 16384');
   });
 
   test('is refused if it stays too long', async () => {

@@ -261,6 +261,29 @@ describe('a dry run', () => {
     expect([kinds[0], kinds.at(-1)]).toEqual(['misconfigured', 'resolved']);
   });
 
+  test('keeps a class Ready across a restart if the policy allows a type that the cluster runs', async () => {
+    const { aws, restart, offer, sent } = await serving();
+    await sent((await offer()).request('p4d.24xlarge'));
+    const isOther = ({ InstanceType }) => InstanceType !== 'p4d.24xlarge';
+    deny(aws, 'because no identity-based policy allows it.', isOther);
+    expect((await restart().resolve(nodeClassOf(), undefined)).kind).toBe('resolved');
+    deny(aws, 'because no identity-based policy allows it.', () => true);
+    expect((await restart().resolve(nodeClassOf(), undefined)).kind).toBe('misconfigured');
+  });
+
+  test('has the volumes of a template that is yet to be copied, for a policy on them', async () => {
+    const { aws, resolve } = await serving();
+    const BlockDeviceMappings = [{ DeviceName: '/dev/xvda', Ebs: { Encrypted: true } }];
+    aws.addTemplate('own', { ImageId: 'ami-al2023x86', SecurityGroupIds: ['sg-nodes'], BlockDeviceMappings });
+    aws.fail('RunInstances', 'UnauthorizedOperation', {
+      status: 403,
+      dryRun: true,
+      when: (input) => !input.LaunchTemplate && !input.BlockDeviceMappings?.[0].Ebs.Encrypted,
+      message: 'not authorized on resource: arn:aws:ec2:us-east-1:1:volume/* with an explicit deny',
+    });
+    expect((await resolve({ ...FROM_TEMPLATE, associatePublicIPAddress: false })).kind).toBe('resolved');
+  });
+
   test.each(['RequestLimitExceeded', 'InsufficientInstanceCapacity', 'InternalError'])(
     'does not hold %s against the class',
     async (code) => {
