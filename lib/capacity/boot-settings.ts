@@ -13,7 +13,7 @@ export interface BootSettings {
   readonly hugepages: Resources;
 }
 
-export function hugepagesOf({ capacity }: PromisedNode): Resources {
+export function hugepagesOf({ capacity }: Pick<PromisedNode, 'capacity'>): Resources {
   return pickResources(capacity, (name) => isHugepages(name) && (capacity[name] ?? 0) > 0);
 }
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { getOrInsert } from '../model/grouped.ts';
 import { labelValue, twinSource, type Labels } from '../model/labels.ts';
-import { allows, type Selector } from '../model/selector.ts';
+import { allows, matches, type Selector } from '../model/selector.ts';
 import type { CapacitySetting, Change, Overlay } from './overlay.ts';
 
 export interface Decided<T> {
@@ -101,4 +101,9 @@ export function overlayEffects(overlays: readonly Overlay[]): EffectsOf {
       combine(overlays.filter(({ selector }) => selects(selector, labels))),
     );
   };
+}
+
+/** The effects where a selector sees only the labels that are written out, and no twin stands in for another. */
+export function literalEffects(overlays: readonly Overlay[]): EffectsOf {
+  return (labels) => combine(overlays.filter(({ selector }) => matches(selector, labels)));
 }

@@ -80,7 +80,9 @@ export function replacement({ clock, cluster, executor }: Deps, planner: Planner
     if (claim.initializedAt !== undefined && !holds(claim.conditions, 'Ready')) return true;
     const isNews = claim.shape.id !== before?.shape.id || !isDeepStrictEqual(claim.revision, before.revision);
     const pool = isNews ? cluster.pools.get(claim.pool) : undefined;
-    return Boolean(pool && (pool.pool.metadata.deletionTimestamp ?? driftOf(claim, pool)));
+    return Boolean(
+      pool && (pool.pool.metadata.deletionTimestamp ?? driftOf(claim, pool, cluster.overlays.compiled)),
+    );
   }
   return {
     name: 'replacement',

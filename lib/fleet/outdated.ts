@@ -6,9 +6,13 @@ import { SHORTEST_LIFE, type NodePool } from '../api/node-pool.ts';
 import { hugepagesOf } from '../capacity/boot-settings.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
 import { checkFit } from '../capacity/fit.ts';
-import { presentRevision } from '../capacity/instance-type.ts';
+import { findType, presentRevision } from '../capacity/instance-type.ts';
 import { findShape } from '../capacity/label-choices.ts';
+import { nodeEffects } from '../capacity/node-view.ts';
+import { literalEffects } from '../capacity/overlay-effects.ts';
+import type { Overlay } from '../capacity/overlay.ts';
 import { changedParts } from '../capacity/revision.ts';
+import { shapeResources } from '../capacity/shape-resources.ts';
 import { formatDuration, parseDuration } from '../model/duration.ts';
 import { Grouped } from '../model/grouped.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
@@ -20,7 +24,7 @@ import { SECOND } from '../runtime/clock.ts';
 import { hostOf, perFleet, type Fleet } from './fleet.ts';
 import { workloadsOf, type Host } from './host.ts';
 import type { PoolState } from './pools.ts';
-import { labelsAtLaunch, unmetRequirement } from './relabeling.ts';
+import { labelsAtLaunch, predatesTwins, unmetRequirement } from './relabeling.ts';
 
 const describeTaints = (taints: readonly Taint[]): string =>
   taints.map(describeTaint).sort().join(', ') || 'none';
@@ -54,11 +58,33 @@ function hugepagesDrift({ shape }: ClaimRecord, { shapes }: PoolState): string |
 }
 
 /**
+ * An overlay that selects by a zone id or by Auto Mode's keys did not match before nodes had those. A node from that
+ * time is sound while the overlays that match the labels of its launch still give it the hugepages that it has.
+ */
+function isAsLaunched(claim: ClaimRecord, { classState }: PoolState, overlays: readonly Overlay[]): boolean {
+  const { shape } = claim;
+  const type = predatesTwins(claim) && classState.kind === 'ready' && findType(classState, shape);
+  if (!type) return false;
+  const effects = nodeEffects({}, { ...shape, labels: labelsAtLaunch(claim) }, literalEffects(overlays));
+  const resources = shapeResources(type, effects, undefined);
+  return !('excluded' in resources) && isDeepStrictEqual(hugepagesOf(resources), hugepagesOf(shape));
+}
+
+function overlayDrift(claim: ClaimRecord, pool: PoolState, overlays: readonly Overlay[]): string | undefined {
+  const drift = hugepagesDrift(claim, pool);
+  return drift && !isAsLaunched(claim, pool, overlays) ? drift : undefined;
+}
+
+/**
  * How a node differs from what its pool would launch now. Only what a user chose is compared, part by part,
  * so that neither a price nor a new version of Updraft can drift a fleet.
  */
-export function driftOf(claim: ClaimRecord, pool: PoolState): string | undefined {
-  return poolDrift(claim, pool) ?? classDrift(claim, pool) ?? hugepagesDrift(claim, pool);
+export function driftOf(
+  claim: ClaimRecord,
+  pool: PoolState,
+  overlays: readonly Overlay[],
+): string | undefined {
+  return poolDrift(claim, pool) ?? classDrift(claim, pool) ?? overlayDrift(claim, pool, overlays);
 }
 
 const knownDrift = new WeakMap<PoolState['shapes'], WeakMap<ClaimRecord, string | undefined>>();
@@ -67,10 +93,10 @@ const knownDrift = new WeakMap<PoolState['shapes'], WeakMap<ClaimRecord, string 
  * Caches `driftOf` until the claim record or the pool's shapes change. Any change to a pool or class makes new
  * shapes.
  */
-function cachedDrift(claim: ClaimRecord, pool: PoolState): string | undefined {
+function cachedDrift({ overlays }: Fleet, claim: ClaimRecord, pool: PoolState): string | undefined {
   const known = knownDrift.get(pool.shapes) ?? new WeakMap<ClaimRecord, string | undefined>();
   knownDrift.set(pool.shapes, known);
-  if (!known.has(claim)) known.set(claim, driftOf(claim, pool));
+  if (!known.has(claim)) known.set(claim, driftOf(claim, pool, overlays.compiled));
   return known.get(claim);
 }
 
@@ -166,7 +192,7 @@ function causeOf(fleet: Fleet, claim: ClaimRecord, state: PoolState): Cause | un
   }
   if (claim.initializedAt !== undefined && fleet.now >= expiresAt(claim, host, pool))
     return { reason: 'Expired', message: `it is older than ${pool.spec.template.spec.expireAfter}` };
-  const drift = cachedDrift(claim, state) ?? (host && daemonWithoutRoom(fleet, host, claim, state));
+  const drift = cachedDrift(fleet, claim, state) ?? (host && daemonWithoutRoom(fleet, host, claim, state));
   return drift === undefined ? undefined : { reason: 'Drifted', message: drift };
 }
 

@@ -55,6 +55,10 @@ export function labelsAtLaunch({ shape, relabeled }: ClaimRecord): Labels {
   return Object.fromEntries(Object.entries(shape.labels).filter(([key]) => !relabeled.keys.includes(key)));
 }
 
+/** Whether the node was launched by a version that gave it no twins, no zone id and no labels of its reservation. */
+export const predatesTwins = (claim: ClaimRecord): boolean =>
+  labelsAtLaunch(claim)[KARPENTER_POOL_LABEL] === undefined;
+
 /** What the provider says today about the claim's type and zone. */
 function machineLabels({ shape, revision }: ClaimRecord, resolved: ResolvedClass): Labels {
   const type = findType(resolved, shape);
@@ -82,14 +86,17 @@ export function relabeling(claim: ClaimRecord, { pool, classState }: PoolState):
     ...had,
   };
   const labels = { ...anchorLabels(pool, known), ...known };
+  if (Object.keys(labels).length === Object.keys(had).length) return undefined;
+  return { labels, relabeled: relabeledTo(labels, claim, pool) };
+}
+
+/** What the claim records when it takes these labels, so that they do not make it drift. */
+export function relabeledTo(labels: Labels, claim: ClaimRecord, pool: NodePool): Relabeling['relabeled'] {
+  const had = claim.shape.labels;
   const gained = Object.keys(labels).filter((key) => !Object.hasOwn(had, key));
-  if (gained.length === 0) return undefined;
   const failed = writtenRequirements(pool).filter(
     (each) => (holds(each, had) || heldAsOwnLabel(each, had)) && !holds(each, labels),
   );
   const { keys = [], excused = [] } = claim.relabeled ?? {};
-  return {
-    labels,
-    relabeled: { keys: [...keys, ...gained], excused: [...excused, ...failed.map(describeRequirement)] },
-  };
+  return { keys: [...keys, ...gained], excused: [...excused, ...failed.map(describeRequirement)] };
 }

@@ -2,7 +2,7 @@ import type { NodeClass } from '../api/node-class.ts';
 import type { InstanceType, ResolvedClass } from '../capacity/instance-type.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
 import type { Revision } from '../capacity/revision.ts';
-import type { CapacityType } from '../model/labels.ts';
+import type { CapacityType, Labels } from '../model/labels.ts';
 import type { Notice } from './notice.ts';
 
 /** Every machine carries these from the moment it is created. They are a stored format. */
@@ -103,6 +103,8 @@ export interface Machine {
   readonly nodeClass: string;
   readonly claim: { readonly name: string; readonly uid: string };
   readonly launchedAt: number;
+  /** The labels of the reservation that a reserved machine is in. */
+  readonly reservation?: Labels;
   /** It runs nothing, but its disks are still paid for. It is ended, and never adopted. */
   readonly stopped?: boolean;
   /** What `terminate` needs beside the provider id, if anything. */

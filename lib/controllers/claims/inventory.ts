@@ -22,7 +22,7 @@ import type { Controller, Requeue } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateStatus, vanishingDefinition, type Writer } from '../writes.ts';
 import { countLoss } from './losses.ts';
-import { followReservationEnd } from './reservation-end.ts';
+import { followReservation } from './reservation-end.ts';
 
 type Deps = Writer & Uses<'providers' | 'metrics' | 'term'>;
 
@@ -94,7 +94,7 @@ async function takeStock(deps: Deps, kind: string): Promise<Requeue> {
   for (const machine of machines) {
     const host = cluster.hosts.hostOf(machine);
     const claim = cluster.hosts.claimOf(machine);
-    if (claim) await followReservationEnd(deps, claim, machine);
+    if (claim) await followReservation(deps, claim, machine);
     if (claim || unsettled.has(machine.claim.uid)) continue;
     if (!host || machine.stopped) orphans.push(machine);
     else if (!host.node.deleting) await adopt(deps, kind, machine, host.node);

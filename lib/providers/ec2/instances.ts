@@ -1,5 +1,5 @@
 import { paginateDescribeInstances, type EC2Client, type Instance } from '@aws-sdk/client-ec2';
-import { Label } from '../../model/labels.ts';
+import { Label, type Labels } from '../../model/labels.ts';
 import { ownerFromTags, Tag, type Machine } from '../provider.ts';
 import { allPages } from './calls.ts';
 
@@ -37,6 +37,18 @@ export function instanceIdOf(providerId: string): string | undefined {
   return /^aws:\/\/.*\/(i-[0-9a-z]+)$/.exec(providerId)?.[1];
 }
 
+function reservationOf({
+  CapacityReservationId: id,
+  InstanceLifecycle: market,
+}: Instance): Labels | undefined {
+  if (!id) return undefined;
+  return {
+    [Label.reservationId]: id,
+    [Label.reservationType]: market === 'capacity-block' ? market : 'default',
+    [Label.reservationInterruptible]: String(market === 'interruptible-capacity-reservation'),
+  };
+}
+
 export function machineOf(instance: Instance): Machine {
   const tags = tagsOf(instance);
   // An open reservation also takes in on-demand launches, so only the tag tells what was planned. An instance whose
@@ -49,6 +61,7 @@ export function machineOf(instance: Instance): Machine {
     zone: instance.Placement?.AvailabilityZone ?? '',
     capacityType:
       instance.InstanceLifecycle === 'spot' || tags[Label.capacityType] === 'spot' ? 'spot' : planned,
+    ...(planned === 'reserved' && { reservation: reservationOf(instance) }),
     ...ownerFromTags(tags),
     launchedAt: instance.LaunchTime?.getTime() ?? 0,
   };

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { MINUTE } from '../../../lib/runtime/clock.ts';
 import { ownerFromTags } from '../../../lib/providers/provider.ts';
-import { daemonSet, pod } from '../../support/builders.ts';
+import { daemonSet, overlay, pod } from '../../support/builders.ts';
 import { ownedBy } from '../../support/http.ts';
 import { CLOUDS } from './clouds.ts';
 import { workerFor } from './release.ts';
@@ -13,17 +13,17 @@ const rule = (key, operator, ...values) => ({ key, operator, values });
 
 /**
  * Starts today's worker on the release's spot m5.large. Its pool also had `requirements` and `labels`, for which the
- * release gave the node the plain labels `given`.
+ * release gave the node the plain labels `given`. `reserved` takes its reserved node instead, with these facts of its machine.
  */
-async function upgraded({ requirements = [], labels = {}, given = labels } = {}) {
+async function upgraded({ requirements = [], labels = {}, given = labels, overlays = [], reserved } = {}) {
   const { config, launches } = JSON.parse(readFileSync(new URL('stored/ec2.json', import.meta.url), 'utf8'));
-  const { claim, node, tags } = launches[1];
+  const { claim, node, tags } = launches[reserved ? 2 : 1];
   const { template } = config.find(({ kind }) => kind === 'NodePool').spec;
   template.spec.requirements.push(...requirements);
   for (const each of [template.metadata.labels, claim.spec.poolLabels]) Object.assign(each, labels);
   for (const each of [claim.spec.shape.labels, node.metadata.labels]) Object.assign(each, given);
   const { provider } = await CLOUDS.ec2.connect();
-  const world = await workerFor(config, provider, ({ api, cloud }) => {
+  const world = await workerFor([...config, ...overlays], provider, ({ api, cloud }) => {
     const providerId = claim.status.providerID;
     api.put(claim);
     api.put(node);
@@ -32,6 +32,7 @@ async function upgraded({ requirements = [], labels = {}, given = labels } = {})
       providerId,
       launchedAt: 0,
       ...ownerFromTags(tags),
+      ...reserved,
     });
   });
   await world.clock.advance(MINUTE);
@@ -130,4 +131,42 @@ test("a Node follows its claim's labels when they change, with their twins", asy
   await world.settle();
   expect(world.nodeLabels()).toMatchObject({ 'karpenter.sh/capacity-type': 'on-demand', team: 'ci' });
   expect(Object.keys(world.nodeLabels()).join()).not.toContain('reservation');
+});
+
+test.each([
+  [rule(ZONE_ID, 'Exists'), '20%'],
+  [rule(`${AUTO}family`, 'In', 'm5'), '20%'],
+  [rule(`${AUTO}family`, 'In', 'm5'), '64Gi'],
+])('an overlay that only now matches by %j drifts no node with its %s', async (requirement, pages) => {
+  const spec = { weight: 10, requirements: [requirement], capacity: { 'hugepages-2Mi': pages } };
+  const world = await upgraded({ overlays: [overlay('dormant', spec)] });
+  expect(world.drifts()).toEqual([]);
+  world.api.edit('NodeOverlay', 'pages', { spec: { capacity: { 'hugepages-2Mi': '5%' } } });
+  await world.clock.advance(MINUTE / 2);
+  expect(world.drifts()).toEqual([expect.stringContaining('hugepages')]);
+});
+
+const ONLY_RESERVED = [rule('updraft.dev/capacity-type', 'In', 'reserved')];
+
+test('a node whose reservation ended before the upgrade is repriced, and stays in a pool for reserved nodes', async () => {
+  const world = await upgraded({ requirements: ONLY_RESERVED, reserved: { capacityType: 'on-demand' } });
+  await world.clock.advance(5 * MINUTE);
+  expect(world.nodeLabels()).toMatchObject({ 'karpenter.sh/capacity-type': 'on-demand' });
+  expect(world.drifts()).toEqual([]);
+});
+
+test("a reserved node gains its reservation's labels in place, and drifts when that ends", async () => {
+  const reservation = { 'updraft.dev/capacity-reservation-id': 'cr-1' };
+  const world = await upgraded({ requirements: ONLY_RESERVED, reserved: { reservation } });
+  await world.clock.advance(5 * MINUTE);
+  expect(world.nodeLabels()).toMatchObject({
+    ...reservation,
+    'karpenter.k8s.aws/capacity-reservation-id': 'cr-1',
+  });
+  expect(world.drifts()).toEqual([]);
+  expect(world.api.find('NodeClaim', world.name).spec.shape.id).toBe('p4d.24xlarge/us-east-1b/reserved/cr-1');
+  for (const machine of world.cloud.machines.values())
+    Object.assign(machine, { capacityType: 'on-demand', reservation: undefined });
+  await world.clock.advance(10 * MINUTE);
+  expect(world.drifts()).toEqual(['its pool now requires updraft.dev/capacity-type=reserved']);
 });

@@ -56,7 +56,9 @@ describe.each(Object.keys(CLOUDS))('after an upgrade with unchanged config, on %
     await world.clock.advance(MINUTE);
     const claims = () => world.cluster.caches.claims.values();
     const disturbed = () => claims().filter(({ retirement, deletedAt }) => retirement ?? deletedAt);
-    expect(claims().map((claim) => driftOf(claim, poolOf(world)))).toEqual(Array(NODES).fill(undefined));
+    expect(claims().map((claim) => driftOf(claim, poolOf(world), world.cluster.overlays.compiled))).toEqual(
+      Array(NODES).fill(undefined),
+    );
     expect([disturbed(), world.cloud.asked, world.cloud.machines.size]).toEqual([[], [], NODES]);
     expect(world.api.find('ConfigMap', stored.learned.metadata.name).data).toEqual(stored.learned.data);
 

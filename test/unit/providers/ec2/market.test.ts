@@ -151,7 +151,16 @@ describe('a reservation', () => {
     const { aws, clock, provider, offer, sent } = await cloud();
     aws.addReservation('cr-1', 'm5.large', A, 1, { ...tagged, EndDate: clock.now() + HOUR });
     await sent(requestIn(await offer(SELECTING), 'cr-1'));
-    expect(await provider.list()).toMatchObject([{ capacityType: 'reserved' }]);
+    expect(await provider.list()).toMatchObject([
+      {
+        capacityType: 'reserved',
+        reservation: {
+          'updraft.dev/capacity-reservation-id': 'cr-1',
+          'updraft.dev/capacity-reservation-type': 'default',
+          'updraft.dev/capacity-reservation-interruptible': 'false',
+        },
+      },
+    ]);
     expect(await provider.scheduledNotices()).toEqual([]);
     endReservation(aws, 'cr-1');
     expect(await provider.list()).toMatchObject([{ capacityType: 'on-demand' }]);
