@@ -14,6 +14,8 @@ export interface TypeCandidate {
 
 /** A Local Zone, such as us-west-2-lax-1a, or a Wavelength Zone has prices of its own, which are higher. */
 const REGULAR_ZONE = /^[a-z-]+-\d+[a-z]$/;
+/** Those are not read, and are taken to be at most this many times the region's. */
+const MOST_EDGE_FACTOR = 2;
 
 const familyOf = ({ name }: Hardware): string => name.replace(/\..*/, '');
 
@@ -30,16 +32,16 @@ function hasDedicatedSpot(types: RegionalTypes): (hardware: Hardware) => boolean
 export function liveTypeCandidates(types: RegionalTypes, prices: Ec2PriceList): TypeCandidate[] {
   const priced = (price: number | undefined): Pick<Offering, 'price' | 'priceUnknown'> =>
     price === undefined ? { price: 0, priceUnknown: true } : { price };
+  const onDemand = (name: string, zone: string): ReturnType<typeof priced> =>
+    REGULAR_ZONE.test(zone)
+      ? priced(prices.onDemand(name))
+      : { price: MOST_EDGE_FACTOR * (prices.onDemand(name) ?? 0), priceUnknown: true };
   const hasSpot = prices.tenancy === 'dedicated' ? hasDedicatedSpot(types) : () => true;
   return [...types.values()].map(({ hardware, zones }) => {
     const { name, usageClasses = ['on-demand', 'spot'] } = hardware;
     const sold = usageClasses.filter((each) => each !== 'spot' || hasSpot(hardware));
     const offerings = zones.flatMap((zone): Offering[] => [
-      {
-        zone,
-        capacityType: 'on-demand',
-        ...priced(REGULAR_ZONE.test(zone) ? prices.onDemand(name) : undefined),
-      },
+      { zone, capacityType: 'on-demand', ...onDemand(name, zone) },
       { zone, capacityType: 'spot', ...priced(prices.spot(name, zone)) },
     ]);
     return { hardware, offerings: offerings.filter(({ capacityType }) => sold.includes(capacityType)) };

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
+import { standInPrice } from '../../../../lib/capacity/prices.ts';
 import { liveTypeCandidates } from '../../../../lib/providers/ec2/candidates.ts';
 import { createAwsClients } from '../../../../lib/providers/ec2/clients.ts';
 import { hardwareOf } from '../../../../lib/providers/ec2/hardware.ts';
@@ -154,4 +155,12 @@ test("a Local or Wavelength Zone does not get its region's price", async () => {
   const [{ offerings }] = liveTypeCandidates(typesIn(zones), await prices.current());
   const onDemand = offerings.filter(({ capacityType }) => capacityType === 'on-demand');
   expect(onDemand.map(({ priceUnknown }) => priceUnknown)).toEqual([undefined, true, true]);
+});
+
+test("a node in a Local Zone counts at twice its region's price, and not like the dearest machine there is", async () => {
+  const list = await prices.current();
+  const [{ hardware, offerings }] = liveTypeCandidates(typesIn(['us-east-1-bos-1a']), list);
+  const own = { capacity: { cpu: 2000 }, offerings };
+  const dearest = { capacity: { cpu: 192_000 }, offerings: [{ price: 98 }] };
+  expect(standInPrice(own, [own, dearest])).toBe(2 * list.onDemand(hardware.name));
 });
