@@ -5,7 +5,7 @@ import { allows, type Requirement } from './selector.ts';
 import { twinValue } from './twin-labels.ts';
 
 /** Kubernetes' older keys, each with the one that replaced it. */
-export const DEPRECATED_LABELS: ReadonlyMap<string, string> = new Map([
+const DEPRECATED_LABELS: ReadonlyMap<string, string> = new Map([
   ['beta.kubernetes.io/arch', Label.arch],
   ['beta.kubernetes.io/os', Label.os],
   ['beta.kubernetes.io/instance-type', Label.instanceType],

@@ -9,7 +9,7 @@ export const eksActions = {
   }),
 };
 
-export const profileNamed = (account, name) =>
+const profileNamed = (account, name) =>
   account.profiles.find(({ InstanceProfileName }) => InstanceProfileName === name) ??
   refuse('NoSuchEntity', `Instance Profile ${name} cannot be found.`, 404);
 

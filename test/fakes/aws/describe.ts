@@ -21,7 +21,7 @@ function valuesOf(item, name, paths) {
 }
 
 /** Filters are ANDed, and the values of one are ORed. `paths` says where each filter looks. */
-export function filtered(items, { Filters = [] }, paths) {
+function filtered(items, { Filters = [] }, paths) {
   return Filters.reduce((left, { Name, Values = [] }) => {
     if (!paths[Name] && !/^tag(:|-key$)/.test(Name))
       refuse('InvalidParameterValue', `The filter '${String(Name)}' is invalid`);

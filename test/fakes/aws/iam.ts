@@ -66,7 +66,7 @@ const resolving = (image) => ({
 });
 
 /** The permissions that a call needs, each as `{action, resource, context}`. */
-export function needsOf(account, { service, action: name, input }) {
+function needsOf(account, { service, action: name, input }) {
   const action = `${service}:${name}`;
   if (name === 'RunInstances') return launchNeeds(account, input);
   if (name === 'TerminateInstances' || name === 'DeleteTags') {
@@ -119,7 +119,7 @@ const OPERATORS = {
   Null: (wanted, value) => String(value === undefined) === wanted,
 };
 
-export function allows({ Statement }, { action, resource, context }) {
+function allows({ Statement }, { action, resource, context }) {
   const known = { 'aws:RequestedRegion': REGION, ...context };
   return Statement.some(({ Effect, Action, Resource, Condition = {} }) => {
     if (Effect !== 'Allow' || Object.keys(Condition).some((operator) => !OPERATORS[operator]))

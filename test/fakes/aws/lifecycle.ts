@@ -15,14 +15,14 @@ export function dieAtLaunch(account, Message, when = (_instance) => true) {
 }
 
 /** A test stops an instance by setting `stopped` to 'stopping' or 'stopped'. */
-export function stateOf(account, { endedAt, stopped }) {
+function stateOf(account, { endedAt, stopped }) {
   if (endedAt === undefined && stopped) return { Code: stopped === 'stopping' ? 64 : 80, Name: stopped };
   if (endedAt === undefined) return { Code: 16, Name: 'running' };
   const isOver = account.clock.now() >= endedAt + account.shutdownTime;
   return isOver ? { Code: 48, Name: 'terminated' } : { Code: 32, Name: 'shutting-down' };
 }
 
-export function visibleInstances(account, ids?) {
+function visibleInstances(account, ids?) {
   const now = account.clock.now();
   const visible = account.instances.filter(
     ({ LaunchTime, endedAt = now }) =>
