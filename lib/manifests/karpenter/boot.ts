@@ -55,13 +55,35 @@ function liftReservation(draft: Draft, field: string, written: unknown): void {
   );
 }
 
+/** Karpenter's own settings came after the user's and replaced this one, where Updraft would let it stand. */
+function refuseOverwritten(draft: Draft, name: string): void {
+  draft.remark('needs', ['userData'], `Karpenter overwrote its ${name}, and Updraft would use it: remove it`);
+}
+
+/** Names what a NodeConfig of the user's would now do that it did not before, or that no plan would know of. */
+function checkNodeConfig(draft: Draft, spec: unknown): void {
+  for (const field of ['name', 'apiServerEndpoint', 'certificateAuthority', 'cidr'])
+    if (fieldAt(spec, 'cluster', field)) refuseOverwritten(draft, `cluster.${field}`);
+  const config = (field: string): unknown => fieldAt(spec, 'kubelet', 'config', field);
+  if (listOf(config('registerWithTaints')).length > 0) refuseOverwritten(draft, 'registerWithTaints');
+  const flags = listOf(fieldAt(spec, 'kubelet', 'flags')).join(' ');
+  const unplanned = [
+    ...[...UNPLANNED_FIELDS].filter((field) => field !== 'registerWithTaints' && config(field) !== undefined),
+    ...['--reserved-cpus', '--reserved-memory'].filter((flag) => flags.includes(flag)),
+  ];
+  for (const name of unplanned)
+    draft.remark('needs', ['userData'], `its ${name} would make nodes differ from their plan`);
+}
+
 function al2023(draft: Draft): void {
   const own = readAl2023(userDataOf(draft));
   // The class's schema says what is wrong with it.
   if (typeof own === 'string') return;
-  const configs = own.parts
+  const specs = own.parts
     .filter((part) => mediaType(part) === NODE_CONFIG_TYPE)
-    .map((part) => fieldAt(plain(parse(decodedBody(part), { logLevel: 'silent' })), 'spec', 'kubelet'));
+    .map((part) => fieldAt(plain(parse(decodedBody(part), { logLevel: 'silent' })), 'spec'));
+  for (const spec of specs) checkNodeConfig(draft, spec);
+  const configs = specs.map((spec) => fieldAt(spec, 'kubelet'));
   for (const [field] of RESERVATIONS)
     for (const each of configs.toReversed()) liftReservation(draft, field, fieldAt(each, 'config', field));
   const flags = configs.flatMap((each) => listOf(fieldAt(each, 'flags'))).join(' ');
@@ -117,12 +139,7 @@ function bottlerocket(draft: Draft): void {
     if (draft.get('kubelet', field) === undefined) liftReservation(draft, field, settings?.[name]);
   }
   for (const name of ['node-taints', 'cluster-name', 'api-server', 'cluster-certificate']) {
-    if (settings?.[name] !== undefined)
-      draft.remark(
-        'needs',
-        ['userData'],
-        `Karpenter overwrote its ${name}, and Updraft would use it: remove it`,
-      );
+    if (settings?.[name] !== undefined) refuseOverwritten(draft, name);
   }
 }
 
@@ -194,6 +211,13 @@ export function translateBoot(draft: Draft): void {
       'needs',
       ['userData'],
       'has the taint karpenter.sh/unregistered, which nothing would remove: write updraft.dev/unregistered',
+    );
+  }
+  if ((family === 'AL2' || family === 'Custom') && userDataOf(draft).includes('@@updraft.')) {
+    draft.remark(
+      'needs',
+      ['userData'],
+      'has @@updraft., which was plain text and would now be filled in as a placeholder: check that you mean that',
     );
   }
   if (imageFamily === 'AL2')

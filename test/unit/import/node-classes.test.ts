@@ -8,8 +8,8 @@ import { autoModeClass, karpenterClass, translated } from './translating.ts';
 const BOTTLEROCKET = { amiSelectorTerms: [{ alias: 'bottlerocket@latest' }] };
 const OWN_IMAGE = { amiSelectorTerms: [{ id: 'ami-0abc' }] };
 const SCRIPT = '#!/bin/bash\necho ready\n';
-const nodeConfig = (kubelet) =>
-  JSON.stringify({ apiVersion: 'node.eks.aws/v1alpha1', kind: 'NodeConfig', spec: { kubelet } });
+const nodeConfig = (kubelet, cluster?) =>
+  JSON.stringify({ apiVersion: 'node.eks.aws/v1alpha1', kind: 'NodeConfig', spec: { kubelet, cluster } });
 
 function specOf(nodeClass, nodeRole?) {
   const { objects, needs } = translated([nodeClass], nodeRole);
@@ -85,6 +85,17 @@ describe("Karpenter's class", () => {
     [{ ...BOTTLEROCKET, kubelet: { registryPullQPS: 20 } }, /registryPullQPS/],
     [{ userData: nodeConfig({ flags: ['--max-pods=20'] }) }, /overrule its --max-pods/],
     [{ ...BOTTLEROCKET, userData: '[settings.kubernetes.node-taints]\na = "b:NoSchedule"' }, /node-taints/],
+    // Karpenter's own NodeConfig comes last and sets these (karpenter-provider-aws, bootstrap/nodeadm.go).
+    [{ userData: nodeConfig({}, { name: 'old' }) }, /overwrote its cluster\.name/],
+    [{ userData: nodeConfig({}, { cidr: '10.100.0.0/16' }) }, /overwrote its cluster\.cidr/],
+    [
+      { userData: nodeConfig({ config: { registerWithTaints: [{ key: 'a', effect: 'NoSchedule' }] } }) },
+      /overwrote its registerWithTaints/,
+    ],
+    [{ userData: nodeConfig({ config: { reservedSystemCPUs: '0-1' } }) }, /reservedSystemCPUs .* their plan/],
+    [{ userData: nodeConfig({ flags: ['--reserved-cpus=0-1'] }) }, /--reserved-cpus .* their plan/],
+    [{ ...OWN_IMAGE, amiFamily: 'Custom', userData: `${SCRIPT}# @@updraft.labels@@` }, /as a placeholder/],
+    [{ ...OWN_IMAGE, amiFamily: 'AL2', userData: `${SCRIPT}# @@updraft.labels@@` }, /as a placeholder/],
     [{ amiSelectorTerms: [{ alias: 'windows2022@latest' }] }, /cannot boot "windows2022"/],
     [{ amiSelectorTerms: [{ alias: 'al2@latest' }] }, /no alias for AL2/],
     [{ ...OWN_IMAGE, amiFamily: 'Ubuntu' }, /cannot boot "Ubuntu"/],
