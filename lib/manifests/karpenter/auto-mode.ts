@@ -60,12 +60,23 @@ function bottlerocketSettings(draft: Draft): Mapping {
   };
 }
 
+/** A role can have only one access entry (EKS user guide, creating-access-entries). */
 function translateIdentity(draft: Draft, nodeRole: string | undefined): void {
-  if (nodeRole) for (const field of ['role', 'instanceProfile']) draft.take(field);
-  const needs = 'must have an access entry of type EC2_LINUX, and the worker node, ECR and CNI policies';
-  const advice =
-    ". Auto Mode's role has an entry of type EC2 and a role can have only one, so name another with --node-role";
-  draft.remark('note', ['role'], nodeRole ? needs : needs + advice);
+  const written = ['role', 'instanceProfile'].filter((field) => draft.get(field) !== undefined);
+  for (const field of written) {
+    if (nodeRole) draft.take(field);
+    else
+      draft.remark(
+        'needs',
+        [field],
+        "is Auto Mode's, whose access entry of type EC2 lets no node of Updraft's join: name another role with --node-role",
+      );
+  }
+  draft.remark(
+    'note',
+    ['role'],
+    'must have an access entry of type EC2_LINUX, and the worker node, ECR and CNI policies',
+  );
 }
 
 export function importAutoModeClass(draft: Draft, nodeRole: string | undefined): Imported {

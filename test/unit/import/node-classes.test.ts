@@ -120,8 +120,7 @@ describe("Auto Mode's class", () => {
       networkPolicy: 'DefaultAllow',
       capacityReservationSelectorTerms: [{ tags: { team: 'ml' }, owner: '111122223333' }],
     });
-    expect(specOf(written)).toMatchObject({
-      role: 'auto',
+    expect(specOf(written, 'workers')).toMatchObject({
       amiSelectorTerms: [{ alias: 'bottlerocket@latest' }],
       blockDeviceMappings: [
         { deviceName: '/dev/xvda', ebs: { encrypted: true, kmsKeyID: 'key' } },
@@ -133,7 +132,7 @@ describe("Auto Mode's class", () => {
       capacityReservationSelectorTerms: [{ ownerID: '111122223333' }],
     });
     expect(translated([written]).notes).toMatch(/VPC CNI.*kube-proxy, CoreDNS[^]*EC2_LINUX/);
-    expect(specOf(autoModeClass()).blockDeviceMappings[1].ebs.volumeSize).toBe('80Gi');
+    expect(specOf(autoModeClass(), 'workers').blockDeviceMappings[1].ebs.volumeSize).toBe('80Gi');
   });
 
   test('keeps its proxy and its certificates as settings', () => {
@@ -146,6 +145,7 @@ describe("Auto Mode's class", () => {
         },
         certificateBundles: [{ name: 'corp', data: 'UEVN' }],
       }),
+      'workers',
     );
     expect(spec.associatePublicIPAddress).toBe(false);
     expect(parseToml(spec.userData).settings).toEqual({
@@ -154,13 +154,20 @@ describe("Auto Mode's class", () => {
     });
   });
 
+  test.each([
+    [{}, /spec\.role: is Auto Mode's/],
+    [{ role: undefined, instanceProfile: 'eks-auto' }, /spec\.instanceProfile: is Auto Mode's/],
+    [{ role: undefined }, /spec\.role: is missing/],
+  ])('with %j and no other role needs its user', (fields, why) => {
+    expect(translated([autoModeClass(fields)]).needs).toEqual([expect.stringMatching(why)]);
+  });
+
   test('takes the role that is given for it', () => {
     for (const role of ['auto', undefined])
       expect(specOf(autoModeClass({ role }), 'workers').role).toBe('workers');
   });
 
   test.each([
-    [{ role: undefined }, /spec\.role: is missing/],
     [{ networkPolicy: 'DefaultDeny' }, /ENFORCING_MODE/],
     [{ snatPolicy: 'Disabled' }, /EXTERNALSNAT/],
     [{ podSubnetSelectorTerms: [{ id: 'subnet-1' }] }, /custom networking/],
@@ -168,6 +175,6 @@ describe("Auto Mode's class", () => {
     [{ advancedNetworking: { ipv4PrefixSize: '32' } }, /ipv4PrefixSize/],
     [{ ephemeralStorage: { sise: '200Gi' } }, /ephemeralStorage/],
   ])('with %j needs its user', (fields, why) => {
-    expect(translated([autoModeClass(fields)]).needs[0]).toMatch(why);
+    expect(translated([autoModeClass(fields)], 'workers').needs[0]).toMatch(why);
   });
 });

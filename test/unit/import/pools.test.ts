@@ -125,7 +125,7 @@ test("an Auto Mode pool keeps its keys, its smallest machine and its nodes' life
 });
 
 test('two classes that would become one object need their user', () => {
-  expect(translated([karpenterClass(), autoModeClass()]).needs).toEqual([
+  expect(translated([karpenterClass(), autoModeClass()], 'workers').needs).toEqual([
     expect.stringContaining('rename one'),
   ]);
 });
