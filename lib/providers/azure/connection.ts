@@ -54,10 +54,12 @@ export type Identity =
       readonly tokenFilePath: string;
     }
   | { readonly kind: 'secret'; readonly tenantId: string; readonly clientId: string; readonly secret: string }
-  | { readonly kind: 'managed'; readonly clientId: string | undefined };
+  | { readonly kind: 'managed'; readonly clientId: string | undefined }
+  | { readonly kind: 'cli'; readonly tenantId: string | undefined };
 
 const NO_IDENTITY =
-  'no Azure identity is set. Set AZURE_TENANT_ID and AZURE_CLIENT_ID with AZURE_FEDERATED_TOKEN_FILE or ' +
+  'no Azure identity is set. To act as the account of `az login`, set AZURE_TOKEN_CREDENTIALS=AzureCliCredential. ' +
+  'Or set AZURE_TENANT_ID and AZURE_CLIENT_ID with AZURE_FEDERATED_TOKEN_FILE or ' +
   'AZURE_CLIENT_SECRET, or AZURE_CLIENT_ID alone for a managed identity (for a system-assigned one, ' +
   'AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential). A plan needs none if the class names a catalog and ' +
   'an exact image';
@@ -66,6 +68,9 @@ const NO_IDENTITY =
 export function identityOf(variables: NodeJS.ProcessEnv): Identity {
   const { AZURE_TENANT_ID: tenantId, AZURE_CLIENT_ID: clientId } = variables;
   const { AZURE_FEDERATED_TOKEN_FILE: tokenFilePath, AZURE_CLIENT_SECRET: secret } = variables;
+  // Whoever names the CLI means it, even in a shell that still has an application's variables.
+  if (variables.AZURE_TOKEN_CREDENTIALS === 'AzureCliCredential')
+    return { kind: 'cli', tenantId: tenantId || undefined };
   if (tenantId && clientId && tokenFilePath) return { kind: 'workload', tenantId, clientId, tokenFilePath };
   if (tenantId && clientId && secret) return { kind: 'secret', tenantId, clientId, secret };
   const isManaged = clientId || variables.AZURE_TOKEN_CREDENTIALS === 'ManagedIdentityCredential';
@@ -77,6 +82,7 @@ export function identityOf(variables: NodeJS.ProcessEnv): Identity {
 export async function loadCredential(identity: Identity): Promise<TokenCredential> {
   const library = await import('@azure/identity');
   if (identity.kind === 'workload') return new library.WorkloadIdentityCredential(identity);
+  if (identity.kind === 'cli') return new library.AzureCliCredential({ tenantId: identity.tenantId });
   if (identity.kind === 'managed')
     return new library.ManagedIdentityCredential({ clientId: identity.clientId });
   return new library.ClientSecretCredential(identity.tenantId, identity.clientId, identity.secret);

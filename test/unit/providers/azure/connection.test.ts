@@ -8,11 +8,16 @@ test.each([
   [{ ...APP, AZURE_CLIENT_SECRET: 'secret' }, 'secret'],
   [{ AZURE_CLIENT_ID: 'client' }, 'managed'],
   [{ AZURE_TOKEN_CREDENTIALS: 'ManagedIdentityCredential' }, 'managed'],
+  [{ AZURE_TOKEN_CREDENTIALS: 'AzureCliCredential' }, 'cli'],
+  [{ ...APP, AZURE_CLIENT_SECRET: 'secret', AZURE_TOKEN_CREDENTIALS: 'AzureCliCredential' }, 'cli'],
 ])('%j names the %s identity', (variables, kind) => expect(identityOf(variables).kind).toBe(kind));
 
-test.each([{}, { AZURE_CLIENT_ID: 'client', AZURE_CLIENT_SECRET: 'secret' }])(
-  "%j is refused, and does not fall back on the machine's identity",
-  (variables) => expect(() => identityOf(variables)).toThrow('no Azure identity is set'),
+test.each([
+  {},
+  { AZURE_TOKEN_CREDENTIALS: 'dev' },
+  { AZURE_CLIENT_ID: 'client', AZURE_CLIENT_SECRET: 'secret' },
+])("%j is refused, and does not fall back on the machine's identity", (variables) =>
+  expect(() => identityOf(variables)).toThrow('no Azure identity is set'),
 );
 
 test.each(['http://arm.example', 'http://127.0.0.1.example', 'arm.example'])(
