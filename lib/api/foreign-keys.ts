@@ -1,6 +1,6 @@
 // These checks are not in the schemas, because a pool or an overlay that is already stored with such a key must open.
 import { NODE_GROUP_CAPACITY_TYPE, whyUnhonoured } from '../model/foreign-keys.ts';
-import { canonicalKey, Label, twinSource, WELL_KNOWN_LABELS } from '../model/labels.ts';
+import { canonicalKey, Label, SKU_LABELS, twinSource, WELL_KNOWN_LABELS } from '../model/labels.ts';
 import type { NodeOverlay } from './node-overlay.ts';
 import type { NodePool } from './node-pool.ts';
 
@@ -13,6 +13,11 @@ type Check = (key: string) => string | undefined;
 
 const selectedKeyProblem: Check = (key) =>
   WELL_KNOWN_LABELS.includes(canonicalKey(key)) ? undefined : whyUnhonoured(key);
+
+const setKeyProblem: Check = (key) =>
+  SKU_LABELS.includes(key)
+    ? `${key} is set by Updraft alone, from the VM's size. Select by it in requirements, or use a key in your own domain.`
+    : whyUnhonoured(key);
 
 function problemAt(path: KeyProblem['path'], message: string | undefined): KeyProblem[] {
   return message ? [{ path: ['spec', ...path], message }] : [];
@@ -30,7 +35,7 @@ function inPool({ template: { metadata, spec } }: NodePool['spec']): KeyProblem[
       ? `${key} would only label the node, and not choose how it is bought. Require ${Label.capacityType} instead.`
       : selectedKeyProblem(key);
   return [
-    ...inMap(['template', 'metadata', 'labels'], metadata.labels, whyUnhonoured),
+    ...inMap(['template', 'metadata', 'labels'], metadata.labels, setKeyProblem),
     ...inList(['template', 'spec', 'requirements'], spec.requirements, required),
   ];
 }
@@ -39,7 +44,7 @@ function inOverlay({ labels, requirements, selector }: NodeOverlay['spec']): Key
   const set: Check = (key) =>
     twinSource(key)
       ? `${key} is set by Updraft alone, from ${twinSource(key)}. Use a key in your own domain.`
-      : whyUnhonoured(key);
+      : setKeyProblem(key);
   return [
     ...inMap(['labels'], labels, set),
     ...inList(['requirements'], requirements, selectedKeyProblem),

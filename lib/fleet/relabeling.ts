@@ -12,6 +12,8 @@ import {
   isUpdraftKey,
   KARPENTER_POOL_LABEL,
   Label,
+  SKU_LABELS,
+  SkuLabel,
   WELL_KNOWN_LABELS,
   type Labels,
 } from '../model/labels.ts';
@@ -21,6 +23,9 @@ import type { PoolState } from './pools.ts';
 
 /** The class decides these, so today's values hold only for a machine that was launched from the class as it is. */
 const CLASS_LABELS: readonly string[] = [Label.tenancy, Label.placementGroupId, Label.efa, Label.efaCount];
+
+/** The labels of an offering that follow from its zone alone. */
+const ZONE_LABELS: readonly string[] = [Label.zoneId, SkuLabel.placementScope];
 
 const holds = (requirement: Requirement, labels: Labels): boolean =>
   satisfies({ ...requirement, key: canonicalKey(requirement.key) }, labels);
@@ -65,10 +70,12 @@ function machineLabels({ shape, revision }: ClaimRecord, resolved: ResolvedClass
   const isCurrent = changedParts(revision ?? {}, presentRevision(resolved, shape)).length === 0;
   const ofType = Object.entries(type?.labels ?? {}).filter(
     ([key]) =>
-      isUpdraftKey(key) && WELL_KNOWN_LABELS.includes(key) && (isCurrent || !CLASS_LABELS.includes(key)),
+      SKU_LABELS.includes(key) ||
+      (isUpdraftKey(key) && WELL_KNOWN_LABELS.includes(key) && (isCurrent || !CLASS_LABELS.includes(key))),
   );
-  const zoneId = type?.offerings.find(({ zone }) => zone === shape.zone)?.labels?.[Label.zoneId];
-  return { ...Object.fromEntries(ofType), ...(zoneId && { [Label.zoneId]: zoneId }) };
+  const offering = type?.offerings.find(({ zone }) => zone === shape.zone);
+  const ofZone = Object.entries(offering?.labels ?? {}).filter(([key]) => ZONE_LABELS.includes(key));
+  return Object.fromEntries([...ofType, ...ofZone]);
 }
 
 export interface Relabeling {

@@ -1,6 +1,6 @@
 // A key in the domain of another autoscaler or of a cloud says something about the machine. If Updraft does not know
 // that fact, writing the key on a node as if it were the user's own label would make the node lie.
-import { AUTO_MODE_DOMAIN, Label, RESERVATION_LABELS, twinSource } from './labels.ts';
+import { AUTO_MODE_DOMAIN, Label, RESERVATION_LABELS, SKU_LABELS, twinSource } from './labels.ts';
 import { didYouMean } from './messages.ts';
 import { TWIN_KEYS } from './twin-labels.ts';
 
@@ -18,6 +18,9 @@ export const NODE_GROUP_CAPACITY_TYPE = `${AUTO_MODE_DOMAIN}/capacityType`;
 const NODE_GROUP_KEY =
   /^eks\.amazonaws\.com\/(capacityType|nodegroup(-image)?|sourceLaunchTemplate(Id|Version))$/;
 
+/** The keys of those domains that nodes carry, and that are no twins. */
+const FACTS = [Label.zoneId, ...SKU_LABELS];
+
 const REASONS: readonly (readonly [key: RegExp, reason: string])[] = [
   [
     /\/(ec2|aks)?nodeclass$/,
@@ -31,17 +34,21 @@ const REASONS: readonly (readonly [key: RegExp, reason: string])[] = [
     /\/compute-type$/,
     'marks nodes on which aws-node and kube-proxy must not run, so Updraft never sets it. Remove it.',
   ],
+  [
+    /\/sku-storage-ultra-ssd$/,
+    'makes Karpenter turn Ultra Disks on for a VM, which Updraft does not do. Remove it.',
+  ],
 ];
 
 /** Why Updraft's nodes cannot have a key of a known provider, and what to do. Any other key gives undefined. */
 export function whyUnhonoured(key: string): string | undefined {
   const domain = PROVIDER_DOMAINS.find((each) => key.startsWith(`${each}/`));
-  if (!domain || twinSource(key) || key === Label.zoneId || NODE_GROUP_KEY.test(key)) return undefined;
+  if (!domain || twinSource(key) || FACTS.includes(key) || NODE_GROUP_KEY.test(key)) return undefined;
   const reason = REASONS.find(([pattern]) => pattern.test(key))?.[1];
   if (reason) return `${key} ${reason}`;
   // Only the names are compared, since the domain that they share would make any two look alike.
   const nameOf = (each: string): string => each.slice(domain.length + 1);
-  const known = [...TWIN_KEYS, Label.zoneId].filter((each) => each.startsWith(`${domain}/`));
+  const known = [...TWIN_KEYS, ...FACTS].filter((each) => each.startsWith(`${domain}/`));
   const advice = didYouMean(nameOf(key), known.map(nameOf)) || ' Remove it, or use a key in your own domain.';
   return `${key} is not among the labels of ${domain} that Updraft can give a node.${advice}`;
 }
@@ -50,6 +57,8 @@ export function whyUnhonoured(key: string): string | undefined {
 export function whereFrom(key: string): string | undefined {
   if (key === Label.zoneId)
     return `Zone ids differ between AWS accounts, and are read from the subnets of an EC2NodeClass: use one, or select by ${Label.zone}`;
+  if (SKU_LABELS.includes(key))
+    return 'Only the sizes of an AzureNodeClass have it, where it applies: use a pool of such a class, and allow such a size';
   return RESERVATION_LABELS.includes(key)
     ? "Only nodes in a reservation have it: select one in the class's capacityReservationSelectorTerms"
     : undefined;

@@ -18,6 +18,8 @@ export const Label = {
   gpuManufacturer: 'updraft.dev/instance-gpu-manufacturer',
   /** MiB of one GPU. */
   gpuMemory: 'updraft.dev/instance-gpu-memory',
+  /** On Azure: cuda, cuda-470, grid, grid-v20 or amdgpu. */
+  gpuDriver: 'updraft.dev/instance-gpu-driver',
   acceleratorName: 'updraft.dev/instance-accelerator-name',
   acceleratorManufacturer: 'updraft.dev/instance-accelerator-manufacturer',
   acceleratorCount: 'updraft.dev/instance-accelerator-count',
@@ -50,6 +52,28 @@ export const Label = {
   hostname: 'kubernetes.io/hostname',
 } as const;
 
+/**
+ * Karpenter's keys for an Azure size. They are no twins of Updraft's labels, since their values are spelled otherwise:
+ * `Standard_NC24ads_A100_v4` is of family `N` and series `NCads_v4` here. Only Azure's sizes have them.
+ */
+export const SkuLabel = {
+  name: 'karpenter.azure.com/sku-name',
+  family: 'karpenter.azure.com/sku-family',
+  series: 'karpenter.azure.com/sku-series',
+  version: 'karpenter.azure.com/sku-version',
+  cpu: 'karpenter.azure.com/sku-cpu',
+  memory: 'karpenter.azure.com/sku-memory',
+  gpuName: 'karpenter.azure.com/sku-gpu-name',
+  gpuManufacturer: 'karpenter.azure.com/sku-gpu-manufacturer',
+  gpuCount: 'karpenter.azure.com/sku-gpu-count',
+  acceleratedNetworking: 'karpenter.azure.com/sku-networking-accelerated',
+  premiumStorage: 'karpenter.azure.com/sku-storage-premium-capable',
+  ephemeralDisk: 'karpenter.azure.com/sku-storage-ephemeralos-maxsize',
+  placementScope: 'karpenter.azure.com/placement-scope',
+} as const;
+
+export const SKU_LABELS: readonly string[] = Object.values(SkuLabel);
+
 /** On the pod that keeps other pods off a closed node. */
 export const FENCE_LABEL = 'updraft.dev/fence';
 
@@ -68,7 +92,7 @@ export const FAILSAFE_LABEL = 'updraft.dev/failsafe';
  */
 export const EXTENDER_RESOURCE = 'updraft.dev/extender';
 
-export const WELL_KNOWN_LABELS: readonly string[] = Object.values(Label);
+export const WELL_KNOWN_LABELS: readonly string[] = [...Object.values(Label), ...SKU_LABELS];
 
 /** Only a machine in a capacity reservation has these, and it loses them when that ends. */
 export const RESERVATION_LABELS: readonly string[] = [

@@ -1,7 +1,15 @@
 // Workloads that were written for Karpenter select nodes by its keys, so Updraft's nodes carry those too, as twins of
 // Updraft's own labels. Shapes are many and claims are stored, so they hold only one twin of each domain, its anchor.
 // The domain's other twins are looked up while planning, and are written out for the Node.
-import { AUTO_MODE_DOMAIN, DIALECTS, isUpdraftKey, labelValue, type Dialect, type Labels } from './labels.ts';
+import {
+  AUTO_MODE_DOMAIN,
+  DIALECTS,
+  isUpdraftKey,
+  labelValue,
+  SKU_LABELS,
+  type Dialect,
+  type Labels,
+} from './labels.ts';
 
 interface Twin {
   readonly source: string;
@@ -51,9 +59,11 @@ export function withTwins(labels: Labels): Labels {
 
 export const isAutoModeKey = (key: string): boolean => key.startsWith(`${AUTO_MODE_DOMAIN}/`);
 
-/** Updraft's own labels among a claim's, with their twins. Unlike a pool's labels, these are kept true on the Node. */
+/** Updraft's own labels among a claim's, with their twins and an Azure size's. Unlike a pool's labels, these are kept true on the Node. */
 export function updraftLabels(promised: Labels): Labels {
   return Object.fromEntries(
-    Object.entries(withTwins(promised)).filter(([key]) => isUpdraftKey(key) || TWINS.has(key)),
+    Object.entries(withTwins(promised)).filter(
+      ([key]) => isUpdraftKey(key) || TWINS.has(key) || SKU_LABELS.includes(key),
+    ),
   );
 }

@@ -132,7 +132,7 @@ spec: {requirements: [{key: ${key}, operator: In, values: [m5]}], priceAdjustmen
   expect(imported(overlay('karpenter.k8s.aws/instance-family')).objects[0].spec.requirements[0].key).toBe(
     'updraft.dev/instance-family',
   );
-  expect(imported(overlay('karpenter.azure.com/sku-series'))).toMatchObject({
+  expect(imported(overlay('karpenter.azure.com/sku-hyperv-generation'))).toMatchObject({
     objects: [],
     remarks: expect.stringContaining('left out'),
   });

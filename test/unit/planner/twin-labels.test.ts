@@ -159,6 +159,7 @@ test.each([
   [rule('eks.amazonaws.com/compute-type', 'In', 'auto'), /aws-node and kube-proxy/],
   [rule('karpenter.sh/initialized', 'In', 'true'), /records a step of Karpenter/],
   [rule('topology.k8s.aws/zone-id', 'In', 'use1-az1'), /subnets of an EC2NodeClass/],
+  [rule(`${AZURE}sku-family`, 'In', 'D'), /sizes of an AzureNodeClass/],
   [rule('updraft.dev/instance-cpus', 'In', '4'), /Did you mean updraft.dev\/instance-cpu\?/],
 ])('a pod that needs %j is not told to add a label that would be refused', (requirement, advice) => {
   const { pools, pods: waiting } = read([...MIXED, pod('p', { cpu: 1 }, requiring(requirement))]);
@@ -170,7 +171,11 @@ test.each([
 describe("a provider's key that Updraft cannot honour", () => {
   test.each([
     [pool('p', { requirements: [rule(`${AUTO}colour`, 'In', 'red')] }), 'requirements[0].key'],
-    [pool('p', { requirements: [rule('karpenter.azure.com/sku-family', 'In', 'D')] }), 'karpenter.azure.com'],
+    [pool('p', { requirements: [rule(`${AZURE}sku-famly`, 'In', 'D')] }), 'Did you mean sku-family'],
+    [pool('p', { requirements: [rule(`${AZURE}sku-storage-ultra-ssd`, 'In', 'true')] }), 'Ultra Disks'],
+    [pool('p', { labels: { [`${AZURE}aksnodeclass`]: 'default' } }), 'claims a node'],
+    [pool('p', { labels: { [`${AZURE}sku-gpu-name`]: 'A100' } }), 'set by Updraft alone'],
+    [overlay('o', { labels: { [`${AZURE}sku-family`]: 'D' } }), 'set by Updraft alone'],
     [
       pool('p', { requirements: [rule('eks.amazonaws.com/capacityType', 'In', 'SPOT')] }),
       'Require updraft.dev/capacity-type',
