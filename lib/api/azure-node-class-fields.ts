@@ -83,3 +83,27 @@ export const tags = checkedMap(z.string().max(256), (key) => {
   if (/[<>%&\\?/]/.test(key)) return 'has one of < > % & \\ ? /, which Azure refuses in a tag name';
   return key.length < 1 || key.length > 512 ? 'must be 1 to 512 characters long' : undefined;
 });
+
+export const groupName = z
+  .string()
+  .regex(/^[^/\\?#%\s]{0,89}[^/\\?#%\s.]$/, "must be a resource group's name, not its id");
+
+export const aks = z.strictObject({
+  cluster: z
+    .string()
+    .regex(/^[a-zA-Z0-9]([\w-]{0,61}[a-zA-Z0-9])?$/, "must be a managed cluster's name, not its id")
+    .describe('The name of the AKS cluster that Updraft runs in.'),
+  resourceGroup: groupName
+    .optional()
+    .describe('The group of the cluster itself, not of its nodes. Updraft finds it if it is left out.'),
+  imageFamily: z
+    .enum(['Ubuntu', 'Ubuntu2204', 'Ubuntu2404', 'AzureLinux'])
+    .default('Ubuntu')
+    .describe("Which of AKS's images the nodes boot, or which one `image` was made from."),
+  gpuDriver: z
+    .enum(['Install', 'None'])
+    .default('Install')
+    .describe("Whether a node installs NVIDIA's driver for its size. Choose None for the GPU Operator."),
+});
+
+export type AksSpec = z.output<typeof aks>;

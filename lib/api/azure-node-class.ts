@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import type { AzureImageSpec } from './azure-image.ts';
 import * as field from './azure-node-class-fields.ts';
 import { cachedImages, kubelet, userData, userDataFrom, userDataProblem } from './boot-fields.ts';
-import { conditionsOnly } from './conditions.ts';
+import { conditions } from './conditions.ts';
 import { celRules, metadata } from './fields.ts';
 import { defineKind } from './kind.ts';
 
@@ -12,28 +13,41 @@ const fields = z.strictObject({
   subscriptionID: z
     .string()
     .regex(/^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$/, 'must be a GUID')
-    .describe('The subscription that the VMs are created in.'),
-  resourceGroup: z
-    .string()
-    .regex(/^[^/\\?#%\s]{0,89}[^/\\?#%\s.]$/, "must be a resource group's name, not its id")
-    .describe('The group that holds the VMs, their interfaces and their disks.'),
+    .optional()
+    .describe("The subscription that the VMs are created in. On AKS, the default is the cluster's."),
+  resourceGroup: field.groupName
+    .optional()
+    .describe(
+      'The group that holds the VMs, their interfaces and their disks. On AKS, the default is the node resource group.',
+    ),
   location: z
     .string()
     .regex(/^[a-z][a-z0-9]*$/, "must be a region's name in lower case with no spaces, as in westus2")
-    .describe('The region.'),
-  subnetID: field.resourceId('Microsoft.Network/virtualNetworks/V/subnets/N').describe("The nodes' subnet."),
+    .optional()
+    .describe("The region. On AKS, the default is the cluster's."),
+  subnetID: field
+    .resourceId('Microsoft.Network/virtualNetworks/V/subnets/N')
+    .optional()
+    .describe("The nodes' subnet. On AKS, the default is the system pool's."),
   networkSecurityGroupID: field
     .resourceId('Microsoft.Network/networkSecurityGroups/N')
     .optional()
-    .describe("A security group for each node's interface."),
-  image: field.image.describe('What the nodes boot. It must be generalized. A new version is drift.'),
+    .describe("A security group for each node's interface. On AKS, the default is the cluster's."),
+  image: field.image
+    .optional()
+    .describe(
+      "What the nodes boot. It must be generalized. A new version is drift. On AKS, the default is AKS's newest.",
+    ),
   adminUsername: z
     .string()
     .regex(/^[a-z_][a-z0-9_-]{0,31}$/, 'must be a Linux user name')
     .default('azureuser')
     .describe('The user that holds the SSH key.'),
-  sshPublicKey: field.sshPublicKey.describe('Azure creates no Linux VM without a key or a password.'),
-  bootstrap: z.enum(['Kubeadm', 'Template', 'None']).describe('How boot data is written.'),
+  sshPublicKey: field.sshPublicKey
+    .optional()
+    .describe("Azure creates no Linux VM without a key or a password. On AKS, the default is the cluster's."),
+  bootstrap: z.enum(['AKS', 'Kubeadm', 'Template', 'None']).describe('How boot data is written.'),
+  aks: field.aks.optional().describe('The managed cluster that the nodes join, for bootstrap AKS.'),
   userData,
   userDataFrom,
   kubelet,
@@ -45,7 +59,7 @@ const fields = z.strictObject({
     .array(field.resourceId('Microsoft.ManagedIdentity/userAssignedIdentities/N'))
     .max(20)
     .default([])
-    .describe('User-assigned managed identities for each VM.'),
+    .describe('User-assigned managed identities for each VM. On AKS, the kubelet identity is added.'),
   artifactStreaming: z
     .strictObject({ enabled: z.boolean().default(false).describe('The image must have it, and be amd64.') })
     .prefault({})
@@ -58,19 +72,54 @@ const fields = z.strictObject({
     .describe('An InstanceCatalog, in place of the sizes and prices that Azure lists.'),
 });
 
-export type AzureSpec = z.output<typeof fields>;
+/** As the user wrote it. With `bootstrap: AKS`, it may leave out whatever the cluster can tell. */
+export type WrittenAzureSpec = z.output<typeof fields>;
 
-export function lunsOf({ dataDisks }: AzureSpec): number[] {
+const NEEDED = ['subscriptionID', 'resourceGroup', 'location', 'subnetID', 'image', 'sshPublicKey'] as const;
+
+/** With all that a launch needs. */
+export type AzureSpec = WrittenAzureSpec &
+  Record<Exclude<(typeof NEEDED)[number], 'image'>, string> & { image: AzureImageSpec };
+
+export function isComplete(spec: WrittenAzureSpec): spec is AzureSpec {
+  return NEEDED.every((name) => spec[name] !== undefined);
+}
+
+export function lunsOf({ dataDisks }: WrittenAzureSpec): number[] {
   return dataDisks.map(({ lun }, index) => lun ?? index);
 }
 
 /** The field, the complaint, when it applies, and what must hold for the API server, if CEL can say it. */
-type Rule = readonly [keyof AzureSpec, string, (spec: AzureSpec) => boolean, string?];
+type Rule = readonly [keyof WrittenAzureSpec, string, (spec: WrittenAzureSpec) => boolean, string?];
 
-const sources = (spec: AzureSpec): number =>
+const sources = (spec: WrittenAzureSpec): number =>
   [spec.userData, spec.userDataFrom].filter((source) => source !== undefined).length;
 
 const RULES: readonly Rule[] = [
+  ...NEEDED.map((name): Rule => [
+    name,
+    'is required, unless bootstrap is AKS',
+    (spec) => spec.bootstrap !== 'AKS' && spec[name] === undefined,
+    `self.bootstrap == 'AKS' || has(self.${name})`,
+  ]),
+  [
+    'aks',
+    'bootstrap AKS needs aks.cluster, and no other bootstrap takes it',
+    (spec) => (spec.bootstrap === 'AKS') !== (spec.aks !== undefined),
+    "(self.bootstrap == 'AKS') == has(self.aks)",
+  ],
+  [
+    'userData',
+    'bootstrap AKS takes no script: remove it. To give a bootstrap token, use userDataFrom.secretKeyRef',
+    (spec) => spec.bootstrap === 'AKS' && spec.userData !== undefined,
+    "self.bootstrap != 'AKS' || !has(self.userData)",
+  ],
+  [
+    'userDataFrom',
+    'for bootstrap AKS it holds the bootstrap token, so it must be a secretKeyRef',
+    (spec) => spec.bootstrap === 'AKS' && spec.userDataFrom?.configMapKeyRef !== undefined,
+    "self.bootstrap != 'AKS' || !has(self.userDataFrom) || !has(self.userDataFrom.configMapKeyRef)",
+  ],
   [
     'userDataFrom',
     'give userData or userDataFrom, not both',
@@ -91,14 +140,16 @@ const RULES: readonly Rule[] = [
   ],
   [
     'artifactStreaming',
-    'it is turned on in the boot data, and bootstrap None sends none: use Kubeadm or Template',
+    'it is turned on in the boot data, and bootstrap None sends none: use AKS, Kubeadm or Template',
     (spec) => spec.bootstrap === 'None' && spec.artifactStreaming.enabled,
     "self.bootstrap != 'None' || !has(self.artifactStreaming) || !self.artifactStreaming.enabled",
   ],
   [
     'subnetID',
     "is in another subscription, but an interface must be in its network's: use a subnet of subscriptionID",
-    (spec) => spec.subnetID.split('/')[2]?.toLowerCase() !== spec.subscriptionID.toLowerCase(),
+    ({ subnetID, subscriptionID }) =>
+      Boolean(subnetID && subscriptionID) &&
+      subnetID?.split('/')[2]?.toLowerCase() !== subscriptionID?.toLowerCase(),
   ],
   [
     'dataDisks',
@@ -120,7 +171,7 @@ const spec = fields
       context.addIssue({ code: 'custom', path: [name], message });
     for (const [name, message, isBroken] of RULES) if (isBroken(value)) refuse(name, message);
     const { bootstrap, userData: text } = value;
-    const problem = bootstrap !== 'None' && text && userDataProblem(bootstrap, text);
+    const problem = bootstrap !== 'None' && bootstrap !== 'AKS' && text && userDataProblem(bootstrap, text);
     if (problem) refuse('userData', problem);
   })
   .meta(
@@ -129,9 +180,30 @@ const spec = fields
     ),
   );
 
+const status = z.object({
+  conditions,
+  subscriptionID: z.string().optional().describe('The subscription that the VMs are created in.'),
+  resourceGroup: z.string().optional().describe('The group that holds them.'),
+  location: z.string().optional().describe('Their region.'),
+  subnetID: z.string().optional().describe('Their subnet.'),
+  images: z.array(z.string()).optional().describe('The exact images that new nodes boot.'),
+  aks: z
+    .object({
+      id: z.string().describe("The managed cluster's resource id."),
+      kubernetesVersion: z.string().describe("The version of a new node's kubelet."),
+      network: z.string().describe('Where pods get their addresses: overlay, node-subnet or none.'),
+    })
+    .optional()
+    .describe('What was read from the managed cluster.'),
+});
+
 const schema = z
-  .object({ metadata, spec: spec.describe('How VMs are created.'), status: conditionsOnly })
-  .describe('An AzureNodeClass launches single Azure VMs from an image of your own.');
+  .object({
+    metadata,
+    spec: spec.describe('How VMs are created.'),
+    status: status.optional().describe('What Updraft observed.'),
+  })
+  .describe("An AzureNodeClass launches single Azure VMs from AKS's image or your own.");
 
 export type AzureNodeClass = z.output<typeof schema>;
 
@@ -140,7 +212,7 @@ export const AzureNodeClasses = defineKind({
   plural: 'azurenodeclasses',
   schema,
   columns: [
-    { name: 'Location', jsonPath: '.spec.location' },
-    { name: 'Group', jsonPath: '.spec.resourceGroup' },
+    { name: 'Location', jsonPath: '.status.location' },
+    { name: 'Group', jsonPath: '.status.resourceGroup' },
   ],
 });

@@ -21,10 +21,10 @@ spec:
       additionalPrinterColumns:
         - name: Location
           type: string
-          jsonPath: .spec.location
+          jsonPath: .status.location
         - name: Group
           type: string
-          jsonPath: .spec.resourceGroup
+          jsonPath: .status.resourceGroup
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -41,7 +41,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: An AzureNodeClass launches single Azure VMs from an image of your own.
+          description: An AzureNodeClass launches single Azure VMs from AKS's image or your own.
           required:
             - spec
           properties:
@@ -49,26 +49,29 @@ spec:
               type: object
               properties:
                 subscriptionID:
+                  description: The subscription that the VMs are created in. On AKS, the default is the cluster's.
                   type: string
                   pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
-                  description: The subscription that the VMs are created in.
                 resourceGroup:
+                  description: The group that holds the VMs, their interfaces and their disks. On AKS, the default is the node
+                    resource group.
                   type: string
                   pattern: ^[^/\\?#%\s]{0,89}[^/\\?#%\s.]$
-                  description: The group that holds the VMs, their interfaces and their disks.
                 location:
+                  description: The region. On AKS, the default is the cluster's.
                   type: string
                   pattern: ^[a-z][a-z0-9]*$
-                  description: The region.
                 subnetID:
+                  description: The nodes' subnet. On AKS, the default is the system pool's.
                   type: string
                   maxLength: 1024
-                  description: The nodes' subnet.
                 networkSecurityGroupID:
-                  description: A security group for each node's interface.
+                  description: A security group for each node's interface. On AKS, the default is the cluster's.
                   type: string
                   maxLength: 1024
                 image:
+                  description: What the nodes boot. It must be generalized. A new version is drift. On AKS, the default is AKS's
+                    newest.
                   type: object
                   properties:
                     id:
@@ -88,23 +91,53 @@ spec:
                     - rule: "[has(self.id), has(self.communityGalleryImageID), has(self.sharedGalleryImageID)].exists_one(given,
                         given)"
                       message: give exactly one of id, communityGalleryImageID, sharedGalleryImageID
-                  description: What the nodes boot. It must be generalized. A new version is drift.
                 adminUsername:
                   default: azureuser
                   description: The user that holds the SSH key.
                   type: string
                   pattern: ^[a-z_][a-z0-9_-]{0,31}$
                 sshPublicKey:
+                  description: Azure creates no Linux VM without a key or a password. On AKS, the default is the cluster's.
                   type: string
                   maxLength: 8192
-                  description: Azure creates no Linux VM without a key or a password.
                 bootstrap:
                   type: string
                   enum:
+                    - AKS
                     - Kubeadm
                     - Template
                     - None
                   description: How boot data is written.
+                aks:
+                  description: The managed cluster that the nodes join, for bootstrap AKS.
+                  type: object
+                  properties:
+                    cluster:
+                      type: string
+                      pattern: ^[a-zA-Z0-9]([\w-]{0,61}[a-zA-Z0-9])?$
+                      description: The name of the AKS cluster that Updraft runs in.
+                    resourceGroup:
+                      description: The group of the cluster itself, not of its nodes. Updraft finds it if it is left out.
+                      type: string
+                      pattern: ^[^/\\?#%\s]{0,89}[^/\\?#%\s.]$
+                    imageFamily:
+                      default: Ubuntu
+                      description: Which of AKS's images the nodes boot, or which one `image` was made from.
+                      type: string
+                      enum:
+                        - Ubuntu
+                        - Ubuntu2204
+                        - Ubuntu2404
+                        - AzureLinux
+                    gpuDriver:
+                      default: Install
+                      description: Whether a node installs NVIDIA's driver for its size. Choose None for the GPU Operator.
+                      type: string
+                      enum:
+                        - Install
+                        - None
+                  required:
+                    - cluster
                 userData:
                   description: "Your own boot data. Whoever may read this class can read it: keep tokens in userDataFrom."
                   type: string
@@ -268,7 +301,7 @@ spec:
                           - ReadWrite
                 identities:
                   default: []
-                  description: User-assigned managed identities for each VM.
+                  description: User-assigned managed identities for each VM. On AKS, the kubelet identity is added.
                   maxItems: 20
                   type: array
                   items:
@@ -302,14 +335,27 @@ spec:
                   description: An InstanceCatalog, in place of the sizes and prices that Azure lists.
                   type: string
               required:
-                - subscriptionID
-                - resourceGroup
-                - location
-                - subnetID
-                - image
-                - sshPublicKey
                 - bootstrap
               x-kubernetes-validations:
+                - rule: self.bootstrap == 'AKS' || has(self.subscriptionID)
+                  message: "subscriptionID: is required, unless bootstrap is AKS"
+                - rule: self.bootstrap == 'AKS' || has(self.resourceGroup)
+                  message: "resourceGroup: is required, unless bootstrap is AKS"
+                - rule: self.bootstrap == 'AKS' || has(self.location)
+                  message: "location: is required, unless bootstrap is AKS"
+                - rule: self.bootstrap == 'AKS' || has(self.subnetID)
+                  message: "subnetID: is required, unless bootstrap is AKS"
+                - rule: self.bootstrap == 'AKS' || has(self.image)
+                  message: "image: is required, unless bootstrap is AKS"
+                - rule: self.bootstrap == 'AKS' || has(self.sshPublicKey)
+                  message: "sshPublicKey: is required, unless bootstrap is AKS"
+                - rule: (self.bootstrap == 'AKS') == has(self.aks)
+                  message: "aks: bootstrap AKS needs aks.cluster, and no other bootstrap takes it"
+                - rule: self.bootstrap != 'AKS' || !has(self.userData)
+                  message: "userData: bootstrap AKS takes no script: remove it. To give a bootstrap token, use
+                    userDataFrom.secretKeyRef"
+                - rule: self.bootstrap != 'AKS' || !has(self.userDataFrom) || !has(self.userDataFrom.configMapKeyRef)
+                  message: "userDataFrom: for bootstrap AKS it holds the bootstrap token, so it must be a secretKeyRef"
                 - rule: "!has(self.userData) || !has(self.userDataFrom)"
                   message: "userDataFrom: give userData or userDataFrom, not both"
                 - rule: self.bootstrap != 'None' || !(has(self.userData) || has(self.userDataFrom))
@@ -317,8 +363,8 @@ spec:
                 - rule: self.bootstrap != 'Template' || has(self.userData) || has(self.userDataFrom)
                   message: "bootstrap: Template needs a script: give userData or userDataFrom"
                 - rule: self.bootstrap != 'None' || !has(self.artifactStreaming) || !self.artifactStreaming.enabled
-                  message: "artifactStreaming: it is turned on in the boot data, and bootstrap None sends none: use Kubeadm or
-                    Template"
+                  message: "artifactStreaming: it is turned on in the boot data, and bootstrap None sends none: use AKS, Kubeadm
+                    or Template"
                 - rule: "!has(self.dataDisks) || self.dataDisks.all(disk, has(disk.snapshotID) || has(disk.sizeGB))"
                   message: "dataDisks: each needs a snapshotID, or a sizeGB to start empty"
               description: How VMs are created.
@@ -359,3 +405,37 @@ spec:
                     required:
                       - type
                       - status
+                subscriptionID:
+                  description: The subscription that the VMs are created in.
+                  type: string
+                resourceGroup:
+                  description: The group that holds them.
+                  type: string
+                location:
+                  description: Their region.
+                  type: string
+                subnetID:
+                  description: Their subnet.
+                  type: string
+                images:
+                  description: The exact images that new nodes boot.
+                  type: array
+                  items:
+                    type: string
+                aks:
+                  description: What was read from the managed cluster.
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                      description: The managed cluster's resource id.
+                    kubernetesVersion:
+                      type: string
+                      description: The version of a new node's kubelet.
+                    network:
+                      type: string
+                      description: "Where pods get their addresses: overlay, node-subnet or none."
+                  required:
+                    - id
+                    - kubernetesVersion
+                    - network

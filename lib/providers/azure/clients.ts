@@ -1,4 +1,5 @@
 import type { ComputeManagementClient, ComputeManagementClientOptionalParams } from '@azure/arm-compute';
+import type { ContainerServiceClient } from '@azure/arm-containerservice';
 import type { NetworkManagementClient, NetworkManagementClientOptionalParams } from '@azure/arm-network';
 import type { TokenCredential } from '@azure/identity';
 import { LRUCache } from 'lru-cache';
@@ -21,6 +22,7 @@ export interface AzureOptions extends EndpointOptions {
 export interface AzureClients {
   readonly compute: ComputeManagementClient;
   readonly network: NetworkManagementClient;
+  readonly containerService: ContainerServiceClient;
 }
 
 export type AzureTransport = NonNullable<NetworkManagementClientOptionalParams['httpClient']>;
@@ -54,12 +56,17 @@ interface ClientSettings {
   readonly transport?: AzureTransport;
 }
 
-/** The two packages take most of a second to load, so a plan that asks Azure nothing never loads them. */
+/** The packages take most of a second to load, so a plan that asks Azure nothing never loads them. */
 export async function createAzureClients(settings: ClientSettings): Promise<AzureClients> {
   const { subscription, endpoint, maxRetries, credential = NO_CREDENTIAL, transport } = settings;
-  const [{ ComputeManagementClient: Compute }, { NetworkManagementClient: Network }] = await Promise.all([
+  const [
+    { ComputeManagementClient: Compute },
+    { NetworkManagementClient: Network },
+    { ContainerServiceClient: ContainerService },
+  ] = await Promise.all([
     import('@azure/arm-compute'),
     import('@azure/arm-network'),
+    import('@azure/arm-containerservice'),
   ]);
   const scopes = [`${endpoint.origin}/.default`];
   const options = {
@@ -71,6 +78,7 @@ export async function createAzureClients(settings: ClientSettings): Promise<Azur
   const clients = {
     compute: new Compute(credential, subscription, { ...options, credentials: { scopes } }),
     network: new Network(credential, subscription, { ...options, credentialScopes: scopes }),
+    containerService: new ContainerService(credential, subscription, { ...options, credentials: { scopes } }),
   };
   for (const { pipeline } of Object.values(clients)) {
     if (!settings.credential) pipeline.removePolicy({ name: 'bearerTokenAuthenticationPolicy' });

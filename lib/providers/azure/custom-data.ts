@@ -1,4 +1,4 @@
-import type { AzureSpec } from '../../api/azure-node-class.ts';
+import type { WrittenAzureSpec } from '../../api/azure-node-class.ts';
 import { bootSettings } from '../../capacity/boot-settings.ts';
 import { bootData, userDataOf } from '../bootstrap/boot-data.ts';
 import type { BootRequest } from '../bootstrap/boot-request.ts';
@@ -29,10 +29,11 @@ const LEAST_NODE: Node = {
 };
 
 async function render(
-  spec: AzureSpec,
+  spec: WrittenAzureSpec,
   node: Node,
   environment: Environment,
 ): Promise<{ own: string | undefined; text: string | undefined }> {
+  if (spec.bootstrap === 'AKS') throw new Misconfiguration('spec.bootstrap', 'AKS has no boot data yet');
   const source = spec.userDataFrom ? 'spec.userDataFrom' : 'spec.userData';
   const own = await userDataOf(spec, environment);
   const rendered = bootData({
@@ -60,7 +61,7 @@ async function render(
 
 /** The user's own boot data, once it is known that it would not fail every launch. */
 export async function checkedUserData(
-  spec: AzureSpec,
+  spec: WrittenAzureSpec,
   environment: Environment,
 ): Promise<string | undefined> {
   return (await render(spec, LEAST_NODE, environment)).own;
@@ -68,7 +69,7 @@ export async function checkedUserData(
 
 /** In base64. Its source is read anew for each launch, since a token may have just been replaced. */
 export async function customData(
-  spec: AzureSpec,
+  spec: WrittenAzureSpec,
   { claim, instanceType, shape }: LaunchRequest,
   environment: Environment,
 ): Promise<string | undefined> {

@@ -16,6 +16,7 @@ import {
   type Provider,
   type Resolution,
 } from '../provider.ts';
+import { completeClass } from './aks/complete.ts';
 import { azureAttemptOf, azureParameters, type AzureAttempt } from './attempt.ts';
 import { catalogSizes, liveSizes, type SizeCandidate } from './candidates.ts';
 import { AzureConnection, type AzureOptions } from './clients.ts';
@@ -79,7 +80,9 @@ export class AzureProvider implements Provider<AzureNodeClass> {
     });
   }
 
-  async #read({ metadata, spec }: AzureNodeClass, catalog: Catalog): Promise<ResolvedAzureClass> {
+  async #read({ metadata, spec: written }: AzureNodeClass, catalog: Catalog): Promise<ResolvedAzureClass> {
+    const sources = { ...this.#environment, connection: this.#connection, variables: process.env };
+    const { spec } = await completeClass(written, sources).catch(blaming('spec.aks'));
     const exact = exactImage(spec);
     if (this.#prefersOffline && catalog && exact) {
       this.#environment.warn(

@@ -71,7 +71,7 @@ export function route(azure, call) {
   const [, subscription, group] = /^\/subscriptions\/([^/]+)(?:\/resourceGroups\/([^/]+))?/i.exec(path) ?? [];
   if (subscription !== SUBSCRIPTION)
     refuse(404, 'SubscriptionNotFound', `The subscription '${subscription}' could not be found.`);
-  if (group && ![GROUP, 'network', 'images'].some((each) => sameId(each, group)))
+  if (group && ![GROUP, 'network', 'images', 'clusters'].some((each) => sameId(each, group)))
     refuse(404, 'ResourceGroupNotFound', `Resource group '${group}' could not be found.`);
 
   if (method === 'GET') {
