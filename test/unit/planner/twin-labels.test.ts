@@ -17,6 +17,7 @@ import {
 } from '../../support/builders.ts';
 import { problems, read } from '../manifests/reading.ts';
 
+const AZURE = 'karpenter.azure.com/';
 const CAPACITY_TYPE = 'karpenter.sh/capacity-type';
 const POOL = 'karpenter.sh/nodepool';
 const [AWS, AUTO] = ['karpenter.k8s.aws/instance-', 'eks.amazonaws.com/instance-'];
