@@ -18,6 +18,8 @@ export interface Offering {
   readonly labels?: Labels;
   /** For spot that the cloud says is scarce: the share of its price that is worth paying to avoid it. */
   readonly risk?: number;
+  /** Only a pool that lists its value of one of these labels has it. */
+  readonly askedForBy?: readonly string[];
   /** Why none may be launched. It is still listed, so that its running machines keep their price. */
   readonly withheld?: string;
 }

@@ -2,7 +2,7 @@
 // throttles steady load, bare metal is slow to boot, and a part of a GPU has a part of its memory. They stay among
 // a pool's shapes, so that running nodes keep their price and do not drift, but are bought only on request.
 import { getOrInsert } from '../model/grouped.ts';
-import { Label, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
+import { Label, SkuLabel, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
 import { copiedFrom } from '../model/late-labels.ts';
 import { matchesNode } from '../model/node-terms.ts';
 import type { PodShape } from '../model/pod-shape.ts';
@@ -16,11 +16,14 @@ export interface OptIn {
   readonly keys: readonly string[];
 }
 
+const AKS_CLUSTER_LABEL = 'kubernetes.azure.com/cluster';
+
 const BURSTABLE = /^(t\d[a-z]*\.|Standard_B\d)/i;
 const BARE_METAL = /\.metal\b/;
 const PARTIAL_GPU_SIZES = [
   'NV(4|8|16)as_v4',
   'NV(6|12|18)ads_A10_v5',
+  'NC(8|16)ads_A10_v4',
   'NV(4|8|12)ads_V710_v5',
   'NG(8|16)ads_V620_v1',
   // A whole GPU comes with over 100 CPUs.
@@ -33,13 +36,30 @@ const hasPartialGpu = (labels: Labels): boolean =>
   (labels[Label.gpuCount] === '0' && Label.gpuName in labels) ||
   PARTIAL_GPU.test(labels[Label.instanceType] ?? '');
 
+/** Most images have NVIDIA's usual CUDA driver, which does not find these GPUs. AKS installs the right one at boot. */
+const needsRareDriver = (labels: Labels): boolean =>
+  /^(grid|cuda-)/.test(labels[Label.gpuDriver] ?? '') && !(AKS_CLUSTER_LABEL in labels);
+
 const isNamed = (pattern: RegExp) => (labels: Labels) => pattern.test(labels[Label.instanceType] ?? '');
 
 /** The traits are listed from the least harmful. A pool with no ordinary type accepts them in this order. */
 const TRAITS = [
-  { name: () => 'burstable', keys: [Label.category, Label.family], has: isNamed(BURSTABLE) },
+  {
+    name: () => 'burstable',
+    keys: [Label.category, Label.family, SkuLabel.family],
+    has: isNamed(BURSTABLE),
+  },
   { name: () => 'bare metal', keys: [Label.size], has: isNamed(BARE_METAL) },
-  { name: () => 'given only a part of a GPU', keys: [Label.family, Label.gpuMemory], has: hasPartialGpu },
+  {
+    name: () => 'given only a part of a GPU',
+    keys: [Label.family, Label.gpuMemory],
+    has: hasPartialGpu,
+  },
+  {
+    name: (labels: Labels) => `in need of the ${labels[Label.gpuDriver]} GPU driver`,
+    keys: [Label.gpuDriver, Label.family, Label.gpuName, SkuLabel.gpuName],
+    has: needsRareDriver,
+  },
   {
     name: (labels: Labels) => labels[Label.arch] ?? '',
     keys: [Label.arch, Label.family],
@@ -47,7 +67,8 @@ const TRAITS = [
   },
 ];
 
-function asks(selector: Selector, { keys }: OptIn, labels: Labels): boolean {
+/** Whether the selector lists the machine's value of one of these labels. */
+export function asksFor(selector: Selector, keys: readonly string[], labels: Labels): boolean {
   return selector.some(({ key: written, operator, values }) => {
     const key = copiedFrom(written) ?? written;
     if (!keys.includes(key)) return false;
@@ -75,8 +96,11 @@ export function optInsOf(machines: readonly Labels[], requirements: Selector): (
     return machines.map((labels, at) => {
       if (!has(labels)) return undefined;
       const telling = ownLabels[at]?.filter((key) => !ordinary.has(`${key}=${labels[key]}`));
-      const optIn = { trait: name(labels), keys: [...keys, Label.instanceType, ...(telling ?? [])] };
-      return asks(requirements, optIn, labels) ? undefined : optIn;
+      const optIn = {
+        trait: name(labels),
+        keys: [...keys, Label.instanceType, SkuLabel.name, SkuLabel.series, ...(telling ?? [])],
+      };
+      return asksFor(requirements, optIn.keys, labels) ? undefined : optIn;
     });
   });
   const harms = machines.map((_, at) => byTrait.reduce((bits, list, t) => bits | (list[at] ? 1 << t : 0), 0));
@@ -96,6 +120,6 @@ export function missingOptIn(
   if (optIns.length === 0) return undefined;
   const terms = [...nodeTerms, ...preferredNodeTerms.map(({ term }) => term)];
   return optIns.find(
-    (optIn) => !terms.some((term) => asks(term.labels, optIn, labels) && matchesNode([term], labels)),
+    (optIn) => !terms.some((term) => asksFor(term.labels, optIn.keys, labels) && matchesNode([term], labels)),
   );
 }

@@ -19,7 +19,7 @@ import type { InstanceType, Offering, ResolvedClass } from './instance-type.ts';
 import { alikeChoices, choiceSuffix } from './label-choices.ts';
 import { learningKey, type LearnedCapacity } from './learned.ts';
 import type { NodeShape } from './node-shape.ts';
-import { optInsOf, type OptIn } from './opt-in.ts';
+import { asksFor, optInsOf, type OptIn } from './opt-in.ts';
 import { withCanonicalKeys, type Overlay } from './overlay.ts';
 import { overlayEffects, type OverlayEffects } from './overlay-effects.ts';
 import { guessedTariff, standInPrice, tariff, withDisks } from './prices.ts';
@@ -227,6 +227,7 @@ export function poolShapes(
     for (const { offering, offeringId } of offerings) {
       for (const { group, ofType, suffix } of variants) {
         const before = atOffering(ofType, offering);
+        if (offering.askedForBy && !asksFor(requirements, offering.askedForBy, before)) continue;
         const effects = effectsOf(before);
         const { labels, overlaidLabels } = overlaid(before, effects);
         const unmet = requirements.findIndex((requirement) => !satisfies(requirement, labels));

@@ -13,10 +13,12 @@ const DEPRECATED_LABELS: ReadonlyMap<string, string> = new Map([
   ['failure-domain.beta.kubernetes.io/zone', Label.zone],
 ]);
 
+const AZURE_DISK_ZONE = 'topology.disk.csi.azure.com/zone';
+
 const COPIED_FROM = new Map<string, string>([
   ...DEPRECATED_LABELS,
   ['topology.ebs.csi.aws.com/zone', Label.zone],
-  ['topology.disk.csi.azure.com/zone', Label.zone],
+  [AZURE_DISK_ZONE, Label.zone],
 ]);
 
 /** This is not a valid label value, so no selector can name it. */
@@ -27,6 +29,8 @@ export const copiedFrom = (key: string): string | undefined => COPIED_FROM.get(k
 
 function lateValue(labels: Labels, key: string): string | undefined {
   if (key === Label.hostname) return FUTURE_HOSTNAME;
+  // Outside any zone, the zone label holds the number of a fault domain, and Azure's disk driver reports no zone.
+  if (key === AZURE_DISK_ZONE && /^\d+$/.test(labels[Label.zone] ?? '')) return '';
   const source = COPIED_FROM.get(key);
   return source ? labelValue(labels, source) : twinValue(labels, key);
 }

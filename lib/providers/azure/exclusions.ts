@@ -11,9 +11,10 @@ export function osDiskGB({ osDisk }: AzureSpec, image: Image): number {
   return osDisk.sizeGB ?? Math.max(USUAL_DISK_GB, image.sizeGB ?? 0);
 }
 
-/** Where on the VM's own storage an OS disk of this size fits. */
-export function ephemeralPlacement({ localDisks }: Size, sizeGB: number): string | undefined {
-  return Object.entries(localDisks).find(([, bytes]) => bytes >= sizeGB * GIBIBYTE)?.[0];
+/** Where on the VM's own storage an OS disk of this size fits. Trusted launch keeps its guest state in 1 GiB of it. */
+export function ephemeralPlacement({ localDisks }: Size, sizeGB: number, image?: Image): string | undefined {
+  const needed = (sizeGB + (image?.needsTrustedLaunch ? 1 : 0)) * GIBIBYTE;
+  return Object.entries(localDisks).find(([, bytes]) => bytes >= needed)?.[0];
 }
 
 export interface SizeExclusion {
@@ -33,6 +34,7 @@ function hardwareChecks(spec: AzureSpec, image: Image, size: Size): Check[] {
   const premium = disks.find(({ storageAccountType }) => storageAccountType.startsWith('Premium'));
   const sizeGB = osDiskGB(spec, image);
   return [
+    ['spec.location', size.retired && 'is retired'],
     ['spec.image', size.confidential && 'runs only confidential VMs'],
     [
       'spec.image',
@@ -56,7 +58,7 @@ function hardwareChecks(spec: AzureSpec, image: Image, size: Size): Check[] {
     [
       'spec.osDisk',
       spec.osDisk.ephemeral &&
-        !ephemeralPlacement(size, sizeGB) &&
+        !ephemeralPlacement(size, sizeGB, image) &&
         `has no room for an ephemeral disk of ${sizeGB} GiB`,
     ],
     [
@@ -74,6 +76,7 @@ export function sizeExclusionOf(
   { type, size }: SizeCandidate,
 ): SizeExclusion | undefined {
   const arch = type.labels[Label.arch];
+  const { cpu = 0, memory = 0 } = type.capacity;
   const checks: Check[] = [
     [
       spec.catalog ? 'spec.catalog' : 'spec.location',
@@ -85,6 +88,12 @@ export function sizeExclusionOf(
       spec.artifactStreaming.enabled &&
         arch === 'arm64' &&
         'is arm64, on which artifact streaming does not run',
+    ],
+    [
+      'spec.bootstrap',
+      spec.bootstrap === 'AKS' &&
+        (cpu < 2000 || memory < 3.5 * GIBIBYTE) &&
+        'has under 2 CPUs or 3.5 GiB, the least that AKS runs a node on',
     ],
     ...(size ? hardwareChecks(spec, image, size) : []),
   ];

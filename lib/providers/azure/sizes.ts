@@ -34,26 +34,40 @@ export interface Size {
   readonly confidential: boolean;
   /** As labels. Empty if the subscription may not use it here. */
   readonly zones: readonly string[];
+  /** Whether a VM may be created outside any zone. A restriction on zones leaves that open. */
+  readonly zoneless: boolean;
+  /** Azure lists a size for months after it has stopped creating it. */
+  readonly retired: boolean;
 }
 
 export type Sizes = ReadonlyMap<string, Size>;
 
-function usableZones({ locationInfo = [], restrictions = [] }: ResourceSku, location: string): string[] {
+function usablePlaces(
+  { locationInfo = [], restrictions = [] }: ResourceSku,
+  location: string,
+): Pick<Size, 'zones' | 'zoneless'> {
   const here = restrictions.filter(({ values, restrictionInfo }) =>
     (restrictionInfo?.locations ?? values ?? [location]).some((each) => isRegion(each, location)),
   );
-  if (here.some(({ type }) => type === 'Location')) return [];
+  if (here.some(({ type }) => type === 'Location')) return { zones: [], zoneless: false };
   const listed = locationInfo.find((info) => isRegion(info.location, location))?.zones ?? [];
-  if (listed.length === 0) return [NO_ZONE];
+  if (listed.length === 0) return { zones: [NO_ZONE], zoneless: true };
   const barred = here.flatMap(({ restrictionInfo }) => restrictionInfo?.zones ?? []);
-  return listed
+  const zones = listed
     .filter((zone) => !barred.includes(zone))
     .map((zone) => zoneLabel(location, zone))
     .sort(compareText);
+  return { zones, zoneless: true };
+}
+
+/** Azure writes the month first, as in 09/03/2024. */
+function isPast(date: string | undefined, now: number): boolean {
+  const [, month, day, year] = /^(\d+)\/(\d+)\/(\d{4})/.exec(date ?? '') ?? [];
+  return Date.UTC(Number(year), Number(month) - 1, Number(day) + 1) <= now;
 }
 
 /** Undefined for a SKU that is no VM size of this region. */
-export function sizeOf(sku: ResourceSku, location: string): Size | undefined {
+export function sizeOf(sku: ResourceSku, location: string, now: number): Size | undefined {
   const { name, resourceType, family = '', capabilities = [], locations = [location] } = sku;
   const values = new Map(capabilities.map((each) => [each.name, each.value]));
   const amount = (key: string): number => Number(values.get(key)) || 0;
@@ -67,6 +81,8 @@ export function sizeOf(sku: ResourceSku, location: string): Size | undefined {
     ResourceDisk: amount('MaxResourceVolumeMB') * MEBIBYTE,
     NvmeDisk: amount('NvmeDiskSizeInMiB') * MEBIBYTE,
   };
+  const placements = listed('SupportedEphemeralOSDiskPlacements', Object.keys(localDisks).join());
+  const allowed = Object.entries(localDisks).filter(([placement]) => placements.includes(placement));
   return {
     name,
     quotaFamily: family,
@@ -78,13 +94,14 @@ export function sizeOf(sku: ResourceSku, location: string): Size | undefined {
     generations: listed('HyperVGenerations', 'V1'),
     diskControllers: listed('DiskControllerTypes', 'SCSI'),
     dataDisks: values.has('MaxDataDiskCount') ? amount('MaxDataDiskCount') : undefined,
-    localDisks: has('EphemeralOSDiskSupported') ? localDisks : {},
+    localDisks: has('EphemeralOSDiskSupported') ? Object.fromEntries(allowed) : {},
     spot: has('LowPriorityCapable'),
     premiumDisks: has('PremiumIO'),
     acceleratedNetworking: has('AcceleratedNetworkingEnabled'),
     trustedLaunch: !has('TrustedLaunchDisabled'),
     confidential: ['SNP', 'TDX'].includes(values.get('ConfidentialComputingType') ?? ''),
-    zones: usableZones(sku, location),
+    retired: isPast(values.get('RetirementDateUtc'), now),
+    ...usablePlaces(sku, location),
   };
 }
 
@@ -95,7 +112,7 @@ export function cachedSizes(connection: AzureConnection, clock: Clock): SizeRead
   const read: SizeReader = async (subscription, location) => {
     const { compute } = await connection.patient(subscription);
     const skus = await allItems(compute.resourceSkus.list({ filter: `location eq '${location}'` }));
-    const sizes = skus.flatMap((sku) => sizeOf(sku, location) ?? []);
+    const sizes = skus.flatMap((sku) => sizeOf(sku, location, clock.now()) ?? []);
     return new Map(sizes.sort((a, b) => compareText(a.name, b.name)).map((size) => [size.name, size]));
   };
   const cache = new LRUCache<string, Sizes, Parameters<SizeReader>>({

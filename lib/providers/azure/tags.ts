@@ -1,3 +1,4 @@
+import { digest } from '../../model/digest.ts';
 import { ownerFromTags, Tag, type Machine } from '../provider.ts';
 
 export type Tags = Readonly<Record<string, string>>;
@@ -30,4 +31,20 @@ export function clusterOf(resource: TaggedResource): string | undefined {
 
 export function ownerOf(resource: TaggedResource): Pick<Machine, 'pool' | 'nodeClass' | 'claim'> {
   return ownerFromTags(azureTagsOf(resource));
+}
+
+/** Says which tags came from the node class, so that one which the class drops can be told from one that others added. */
+export const CLASS_KEYS = 'updraft.dev/class-tags';
+/** A tag's value holds 256 characters, and a class has up to 42 tags. A stored format. */
+export const KEY_DIGITS = 6;
+
+export const keyDigest = (key: string): string => digest(key.toLowerCase()).slice(0, KEY_DIGITS);
+
+export function keysTag(tags: Tags): Record<string, string> {
+  return toAzureTags({ [CLASS_KEYS]: Object.keys(tags).map(keyDigest).sort().join('') });
+}
+
+/** What a new VM and its interface get for the class's `tags`. */
+export function classTags({ tags }: { readonly tags: Tags }): Record<string, string> {
+  return Object.keys(tags).length > 0 ? { ...tags, ...keysTag(tags) } : {};
 }

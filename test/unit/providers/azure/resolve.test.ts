@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { changedParts } from '../../../../lib/capacity/revision.ts';
-import { catalogSizes, labelsFromName, liveSizes } from '../../../../lib/providers/azure/candidates.ts';
+import { catalogSizes, liveSizes } from '../../../../lib/providers/azure/candidates.ts';
 import { newestUsable } from '../../../../lib/providers/azure/gallery.ts';
+import { labelsFromName } from '../../../../lib/providers/azure/hardware-labels.ts';
 import { traitsOf } from '../../../../lib/providers/azure/images.ts';
 import { priceTable } from '../../../../lib/providers/azure/prices.ts';
 import { resolveAzureClass, STREAMING_LABEL } from '../../../../lib/providers/azure/resolve.ts';
@@ -72,7 +73,7 @@ test('a new image is drift and a new boot profile, and a list of cached images i
 test('a size with no price is offered as such, and never as free', () => {
   const { offerings } = resolve({}, GEN2, [D4], (_, type) => (type === 'spot' ? undefined : 0.2))
     .instanceTypes[0];
-  expect(offerings.filter(({ zone }) => zone === 'westus2-1')).toEqual([
+  expect(offerings.filter(({ zone }) => zone === 'westus2-1')).toMatchObject([
     { zone: 'westus2-1', capacityType: 'on-demand', price: 0.2 },
     { zone: 'westus2-1', capacityType: 'spot', price: 0, priceUnknown: true },
   ]);

@@ -10,7 +10,7 @@ test('sizes come with their open zones, usable cores and Linux prices, from ever
   azure.pageSize = 4;
   const resolved = await resolve();
   const type = (name) => resolved.instanceTypes.find((each) => each.name === `Standard_${name}`);
-  expect(type('F8s_v2').offerings).toMatchObject([
+  expect(type('F8s_v2').offerings.filter(({ askedForBy }) => !askedForBy)).toMatchObject([
     { zone: 'westus2-2', capacityType: 'on-demand', price: 0.338 },
     { zone: 'westus2-2', capacityType: 'spot', price: 0.338 / 4 },
   ]);
