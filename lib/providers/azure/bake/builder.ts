@@ -1,0 +1,158 @@
+import { randomUUID } from 'node:crypto';
+import type { VirtualMachine, VirtualMachineRunCommandInstanceView } from '@azure/arm-compute';
+import { MINUTE, type Clock } from '../../../runtime/clock.ts';
+import { BakeError } from '../../baker.ts';
+import type { AzureClients } from '../clients.ts';
+import type { Definition } from '../gallery.ts';
+import { accepted, STEP_LIMIT, type Calls } from './calls.ts';
+import { builderInterface, builderMachine, type BakePlan } from './machine.ts';
+import { command, COMMAND_MINUTES, lastAct, scheduled, SHOW_WIPE_LOG } from './scripts.ts';
+
+const WIPE_LIMIT = 15 * MINUTE;
+const ENDED = ['Succeeded', 'Failed', 'TimedOut', 'Canceled'];
+
+/** Azure keeps the last 4 KB of each stream. */
+function outputOf({
+  executionState,
+  executionMessage,
+  exitCode,
+  output = '',
+  error = '',
+}: VirtualMachineRunCommandInstanceView): string {
+  if (executionState === 'Succeeded' && !exitCode) return output;
+  const how =
+    executionState === 'TimedOut'
+      ? `ran for over ${COMMAND_MINUTES} minutes`
+      : `failed with status ${exitCode}`;
+  const said = [output.trim(), error.trim()].filter(Boolean).join('\n') || executionMessage;
+  throw new BakeError(`a command on the builder ${how}${said ? `:\n${said}` : ''}`);
+}
+
+/** The builder's VM. It takes managed run commands, since the other kind ends after 90 minutes and gives no status. */
+export class BuilderVm {
+  readonly #clients: AzureClients;
+  readonly #calls: Calls;
+  readonly #clock: Clock;
+  readonly #plan: BakePlan;
+  readonly #path: readonly [group: string, name: string];
+  #vm: VirtualMachine | undefined;
+
+  constructor(clients: AzureClients, calls: Calls, clock: Clock, plan: BakePlan) {
+    this.#clients = clients;
+    this.#calls = calls;
+    this.#clock = clock;
+    this.#plan = plan;
+    this.#path = [plan.workshop.group, plan.workshop.name];
+  }
+
+  async create(definition: Definition): Promise<void> {
+    const { networkInterfaces } = this.#clients.network;
+    const { virtualMachines } = this.#clients.compute;
+    await this.#calls.create({
+      what: "the builder's interface",
+      limit: STEP_LIMIT,
+      write: () => networkInterfaces.beginCreateOrUpdate(...this.#path, builderInterface(this.#plan)),
+      read: () => networkInterfaces.get(...this.#path),
+    });
+    const request = builderMachine(this.#plan, definition);
+    this.#vm = await this.#calls.create({
+      what: `the builder, a ${this.#plan.size.name}`,
+      limit: STEP_LIMIT,
+      write: () => accepted(virtualMachines.createOrUpdate(...this.#path, request)),
+      read: () => virtualMachines.get(...this.#path),
+    });
+  }
+
+  async run(script: string): Promise<string> {
+    const { virtualMachineRunCommands: commands } = this.#clients.compute;
+    const { name, result } = await this.#execute(script, COMMAND_MINUTES);
+    const output = outputOf(result);
+    // A VM holds at most 25.
+    await this.#calls.remove({
+      what: 'a finished command',
+      limit: STEP_LIMIT,
+      write: () => accepted(commands.delete(...this.#path, name)),
+      read: () => commands.getByVirtualMachine(...this.#path, name),
+    });
+    return output;
+  }
+
+  /** Leaves the VM wiped, deallocated and generalized, and returns its id. */
+  async retire(wipe: string): Promise<string> {
+    const { virtualMachines } = this.#clients.compute;
+    const began = this.#clock.now();
+    outputOf((await this.#execute(scheduled(lastAct(wipe)), COMMAND_MINUTES)).result);
+    const state = await this.#calls.until(WIPE_LIMIT, async () => {
+      const power = await this.#power();
+      return (power === 'stopped' || power === 'deallocated') && power;
+    });
+    // After so long, as when this process was suspended, it may be the builder's own timer that stopped it.
+    const isTimely = this.#clock.now() - began < COMMAND_MINUTES * MINUTE;
+    if (state !== 'stopped' || !isTimely) {
+      const log = state ? '' : await this.#wipeLog();
+      throw new BakeError(`the builder was not seen to finish its wipe, so it was not captured${log}`);
+    }
+    await this.#calls.make('deallocate the builder', () =>
+      virtualMachines.deallocate(...this.#path).submitted(),
+    );
+    await this.#calls.wait(
+      'the builder to be deallocated',
+      STEP_LIMIT,
+      async () => (await this.#power()) === 'deallocated',
+    );
+    await this.#calls.make('generalize the builder', () => virtualMachines.generalize(...this.#path));
+    return (await this.#read()).id ?? '';
+  }
+
+  /** The agent answers only if the wipe failed before it was deprovisioned. */
+  async #wipeLog(): Promise<string> {
+    const shown = await this.#execute(SHOW_WIPE_LOG, 1).catch(() => undefined);
+    return shown?.result.output ? `:\n${shown.result.output.trim()}` : '';
+  }
+
+  async #execute(
+    script: string,
+    minutes: number,
+  ): Promise<{ name: string; result: VirtualMachineRunCommandInstanceView }> {
+    const { virtualMachineRunCommands: commands } = this.#clients.compute;
+    const name = `bake-${randomUUID()}`;
+    const request = {
+      location: this.#plan.location,
+      source: { script: command(script) },
+      asyncExecution: true,
+      timeoutInSeconds: minutes * 60,
+    };
+    await this.#read();
+    await this.#calls.create({
+      what: 'a command on the builder',
+      limit: STEP_LIMIT,
+      write: () => accepted(commands.createOrUpdate(...this.#path, name, request)),
+      read: () => commands.getByVirtualMachine(...this.#path, name),
+    });
+    const result = await this.#calls.wait(
+      'a command on the builder',
+      minutes * MINUTE + STEP_LIMIT,
+      async () => {
+        const { instanceView } = await this.#calls.make('read a command on the builder', () =>
+          commands.getByVirtualMachine(...this.#path, name, { expand: 'instanceView' }),
+        );
+        return ENDED.includes(instanceView?.executionState ?? '') && instanceView;
+      },
+    );
+    return { name, result };
+  }
+
+  async #power(): Promise<string | undefined> {
+    const { instanceView } = await this.#read();
+    return instanceView?.statuses?.flatMap(({ code }) => /^PowerState\/(.*)/.exec(code ?? '')?.[1] ?? [])[0];
+  }
+
+  /** A second bake of the class replaces the builder with one of the same name, which lacks this bake's images. */
+  async #read(): Promise<VirtualMachine> {
+    const vm = await this.#calls.find('the builder', () =>
+      this.#clients.compute.virtualMachines.get(...this.#path, { expand: 'instanceView' }),
+    );
+    if (vm && vm.vmId === this.#vm?.vmId) return vm;
+    throw new BakeError('the builder has gone, perhaps because another bake of this class began');
+  }
+}
