@@ -41,6 +41,8 @@ export const securityGroupTerms = terms(
   ),
 );
 
+export const IMAGE_FLAVORS = ['standard', 'nvidia', 'neuron'] as const;
+
 export const imageTerms = terms(
   oneOf(
     z.strictObject({
@@ -57,6 +59,12 @@ export const imageTerms = terms(
       owner: name.describe('An account id, self or amazon. The default is self and amazon.'),
       ssmParameter: name.describe('A parameter whose value is an image id. A new value is drift.'),
       tags,
+      flavor: z
+        .enum(IMAGE_FLAVORS)
+        .optional()
+        .describe(
+          'Only types with NVIDIA GPUs, with Neuron devices, or with neither (standard) get these images. The default is every type.',
+        ),
     }),
     'alias',
     'id',

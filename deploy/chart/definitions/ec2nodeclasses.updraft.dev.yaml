@@ -146,6 +146,14 @@ spec:
                         additionalProperties:
                           type: string
                         minProperties: 1
+                      flavor:
+                        description: Only types with NVIDIA GPUs, with Neuron devices, or with neither (standard) get these images.
+                          The default is every type.
+                        type: string
+                        enum:
+                          - standard
+                          - nvidia
+                          - neuron
                     x-kubernetes-validations:
                       - rule: "[has(self.alias), has(self.id), has(self.name), has(self.ssmParameter),
                           has(self.tags)].exists_one(given, given)"

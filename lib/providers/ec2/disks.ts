@@ -39,7 +39,10 @@ function merged(...lists: (readonly BlockDeviceMapping[] | undefined)[]): BlockD
   return [...byDevice.values()];
 }
 
-const statedMappings = ({ spec, template }: Ec2Settings): BlockDeviceMapping[] =>
+export const statedMappings = ({
+  spec,
+  template,
+}: Pick<Ec2Settings, 'spec' | 'template'>): BlockDeviceMapping[] =>
   merged(template?.data.BlockDeviceMappings, spec.blockDeviceMappings.map(toMapping));
 
 /** With no launch template, each volume is encrypted unless the class says otherwise. An image's volumes become gp3. */

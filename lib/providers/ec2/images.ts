@@ -1,17 +1,23 @@
 import type { Image } from '@aws-sdk/client-ec2';
 import type { Ec2Spec } from '../../api/ec2-node-class.ts';
+import { IMAGE_FLAVORS } from '../../api/ec2-node-class-fields.ts';
 import { compareText } from '../../model/digest.ts';
 import { parseVersion, type Version } from '../../model/version.ts';
 import { Misconfiguration } from '../provider.ts';
-import { describeTerm, type Account, type Ec2LaunchTemplate, type Ec2SelectorTerm } from './account.ts';
+import { describeTerm, type Account, type Ec2LaunchTemplate } from './account.ts';
 import { ARCHITECTURES, archOf, NEURON, NVIDIA, type Hardware } from './hardware.ts';
 
 const FIELD = 'spec.amiSelectorTerms';
-const FLAVORS = ['standard', 'nvidia', 'neuron'] as const;
-type Flavor = (typeof FLAVORS)[number];
+export type Flavor = (typeof IMAGE_FLAVORS)[number];
+export type ImageTerm = Ec2Spec['amiSelectorTerms'][number];
 
-/** An alias has an image for each kind of accelerator. Any other image serves its whole architecture. */
-export type NodeImage = Image & { readonly flavor?: Flavor; readonly deprecated?: boolean };
+/** An alias has an image for each kind of accelerator. Any other image serves its whole architecture, unless its term names a flavor. */
+export type NodeImage = Image & {
+  readonly flavor?: Flavor;
+  readonly deprecated?: boolean;
+  /** The term that selected it. */
+  readonly term?: ImageTerm;
+};
 
 export function aliasParameter(alias: string, version: string, arch: string, flavor: Flavor): string {
   const [family, release = ''] = alias.split('@');
@@ -45,7 +51,7 @@ async function aliasImages(
     );
   }
   const reads = Object.values(ARCHITECTURES).flatMap((arch) =>
-    FLAVORS.map(async (flavor) => {
+    IMAGE_FLAVORS.map(async (flavor) => {
       const images = await imagesInParameter(
         account,
         aliasParameter(alias, version ?? 'VERSION', arch, flavor),
@@ -57,8 +63,6 @@ async function aliasImages(
   );
   return (await Promise.all(reads)).flat();
 }
-
-type ImageTerm = Ec2SelectorTerm & { readonly alias?: string; readonly ssmParameter?: string };
 
 function templateTerms(template: Ec2LaunchTemplate | undefined): ImageTerm[] {
   const id = template?.data.ImageId;
@@ -76,11 +80,16 @@ export async function readImages(
 ): Promise<NodeImage[]> {
   const terms: ImageTerm[] =
     spec.amiSelectorTerms.length > 0 ? spec.amiSelectorTerms : templateTerms(template);
-  const reads = terms.map((term) => {
+  const reads = terms.map((term): Promise<NodeImage[]> => {
     if (term.alias) return aliasImages(account, term.alias, clusterVersion);
     return term.ssmParameter ? imagesInParameter(account, term.ssmParameter) : account.images(term);
   });
-  const matches = await Promise.all(reads);
+  const matches = (await Promise.all(reads)).map((found, at) => {
+    const term = terms[at];
+    return found
+      .map((image) => ({ flavor: term?.flavor, ...image, term }))
+      .filter(({ flavor }) => !term?.flavor || flavor === term.flavor);
+  });
   const images = matches.flat().filter(({ Architecture }) => archOf([Architecture]));
   // Were a named image passed over, as while a new one is pending, another term's would drift every node.
   const missing = terms.filter(
@@ -99,9 +108,14 @@ export async function readImages(
     .map((image) => ({ ...image, deprecated: Date.parse(image.DeprecationTime ?? '') <= now }));
 }
 
+export function flavorOf({ devices }: Hardware): Flavor {
+  return (devices[NVIDIA] && 'nvidia') || (devices[NEURON] && 'neuron') || 'standard';
+}
+
 /** The images for a type, newest first. Where no boot mode matches, EC2 has the last word, for that type alone. */
-export function imagesFor(images: readonly NodeImage[], { arch, devices, bootModes }: Hardware): NodeImage[] {
-  const wanted = (devices[NVIDIA] && 'nvidia') || (devices[NEURON] && 'neuron') || 'standard';
+export function imagesFor(images: readonly NodeImage[], hardware: Hardware): NodeImage[] {
+  const { arch, bootModes } = hardware;
+  const wanted = flavorOf(hardware);
   const boots = (mode: string | undefined): boolean =>
     !mode || mode === 'uefi-preferred' || !bootModes || bootModes.includes(mode);
   const suitable = images.filter(
