@@ -12,6 +12,11 @@ aws:
   # The name or URL of an SQS queue that nothing else reads. Spot needs one.
   interruptionQueue: ''
 
+# For Azure, as docs/azure.md sets it up.
+azure:
+  # The client id of the controller's managed identity, which it signs in as through workload identity.
+  clientId: ''
+
 # Only report what would be bought: one replica, read-only permissions, no webhooks and no scheduler.
 shadow: false
 # `selected` serves only the pods that opt in. So does `all` while another autoscaler is running; `always` does not.
@@ -42,7 +47,7 @@ allowKarpenterNodes: false
 podLabels: {}
 podAnnotations: {}
 serviceAccount:
-  # For a cloud identity, such as azure.workload.identity/client-id.
+  # For a cloud identity other than those of the values aws and azure.
   annotations: {}
 service:
   port: 443

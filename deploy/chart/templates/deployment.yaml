@@ -23,9 +23,14 @@ spec:
   selector: { matchLabels: { app.kubernetes.io/name: updraft } }
   template:
     metadata:
-      labels: {{ merge (dict "app.kubernetes.io/name" "updraft") .Values.podLabels | toJson }}
-      {{- /* EKS gives a pod its role only when the pod is created, so a new role must bring new pods. */}}
+      {{- $labels := dict "app.kubernetes.io/name" "updraft" }}
+      {{- /* EKS and AKS give a pod its identity only when the pod is created, so a new one must bring new pods. */}}
       {{- $role := ternary (dict "checksum/role" (sha256sum .Values.aws.roleArn)) dict (not (empty .Values.aws.roleArn)) }}
+      {{- with (.Values.azure).clientId }}
+      {{- $_ := set $labels "azure.workload.identity/use" "true" }}
+      {{- $_ := set $role "checksum/identity" (sha256sum .) }}
+      {{- end }}
+      labels: {{ merge $labels .Values.podLabels | toJson }}
       annotations: {{ merge $role .Values.podAnnotations | toJson }}
     spec:
       {{- include "updraft.pod" $self | nindent 6 }}

@@ -14,6 +14,9 @@ kind: ServiceAccount
 metadata:
   {{- include "updraft.metadata" (list . "updraft") | nindent 2 }}
   {{- $role := ternary (dict "eks.amazonaws.com/role-arn" .Values.aws.roleArn) dict (not (empty .Values.aws.roleArn)) }}
+  {{- with (.Values.azure).clientId }}
+  {{- $_ := set $role "azure.workload.identity/client-id" . }}
+  {{- end }}
   annotations: {{ merge $role .Values.serviceAccount.annotations | toJson }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -45,6 +45,7 @@ test.each([
   [{ clusterEndpoint: 'cluster.example' }, 'clusterEndpoint'],
   [{ 'aws.region': 'us-east-1a' }, 'region'],
   [{ 'aws.roleArn': 'updraft' }, 'roleArn'],
+  [{ 'azure.clientId': 'updraft' }, 'clientId'],
   [{ 'aws.interruptionQueue': 'arn:aws:sqs:us-east-1:111122223333:a' }, 'interruptionQueue'],
   [{ 'aws.region': 'us-east-1', env: [{ name: 'AWS_REGION', value: 'a' }] }, 'remove AWS_REGION from env'],
   [{ 'scheduler.enabled': true, tls: { secretName: 'a', caBundle: CA } }, 'set tls.clientCaSecretName'],
@@ -82,6 +83,19 @@ test("the values for EKS reach serve and its ServiceAccount, and a cluster's nam
     'eks.amazonaws.com/role-arn': roleArn,
     team: 'a',
   });
+});
+
+// Both names are those of Azure/azure-workload-identity, "Service Account Labels and Annotations".
+test("Azure's client id gives workload identity to serve alone, and a new one brings new pods", async () => {
+  const ids = ['00000000-0000-4000-8000-00000000000a', '00000000-0000-4000-8000-00000000000b'];
+  const [chart, next] = await Promise.all(ids.map((id) => render({ 'azure.clientId': id })));
+  const podOf = ({ find }) => find('Deployment').spec.template.metadata;
+  expect(podOf(chart).labels['azure.workload.identity/use']).toBe('true');
+  expect(chart.find('ServiceAccount').metadata.annotations).toEqual({
+    'azure.workload.identity/client-id': ids[0],
+  });
+  expect(chart.text.match(/azure\.workload\.identity/g)).toHaveLength(2);
+  expect(podOf(next).annotations).not.toEqual(podOf(chart).annotations);
 });
 
 test.each([
