@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import type { Supplied } from '../../lib/manifests/karpenter/translate.ts';
 import { collectWarnings, InputError } from '../../lib/manifests/problems.ts';
 import { printable } from '../../lib/report/printable.ts';
 import { filesFlag } from '../flags.ts';
@@ -6,7 +7,7 @@ import { print, printErrors } from '../terminal.ts';
 
 const Exit = { ready: 0, badInput: 2, needsWork: 3 } as const;
 
-async function run(files: readonly string[], nodeRole: string | undefined): Promise<number> {
+async function run(files: readonly string[], supplied: Supplied): Promise<number> {
   const [{ readSources }, { rawObjects }, { describeRemarks, importAll, importedYaml }] = await Promise.all([
     import('../../lib/manifests/sources.ts'),
     import('../../lib/manifests/objects.ts'),
@@ -17,7 +18,7 @@ async function run(files: readonly string[], nodeRole: string | undefined): Prom
     const { warn, collected } = collectWarnings();
     const imported = importAll(
       sources.flatMap((source) => rawObjects(source, warn)),
-      nodeRole,
+      supplied,
     );
     print(importedYaml(imported));
     for (const line of [...collected(), ...imported.flatMap(describeRemarks)])
@@ -39,12 +40,13 @@ export function importCommand(): Command {
     )
     .addOption(filesFlag().makeOptionMandatory())
     .option('--node-role <name>', "the nodes' IAM role, for Auto Mode's classes and any that names none")
+    .option('--aks-cluster <name>', "the AKS cluster's name or resource id, for AKSNodeClasses")
     .addHelpText(
       'after',
       '\nPrints YAML, and lists every dropped field on standard error. Exits 0 when all of it can be applied,\n3 when some object needs your hand first, and 2 on bad input.',
     )
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : Exit.badInput))
-    .action(async ({ filename, nodeRole }: { filename: string[]; nodeRole?: string }) => {
-      process.exitCode = await run(filename, nodeRole);
+    .action(async ({ filename, ...supplied }: Supplied & { filename: string[] }) => {
+      process.exitCode = await run(filename, supplied);
     });
 }

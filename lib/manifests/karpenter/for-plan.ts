@@ -1,5 +1,6 @@
 // `plan` reads Karpenter's objects as `import` would write them. What `import` leaves to the user is a warning here,
 // or an error where a pool or an overlay would otherwise be planned with another meaning.
+import { Ec2NodeClasses } from '../../api/ec2-node-class.ts';
 import { formatPath } from '../../api/fields.ts';
 import { SimulatedNodeClasses } from '../../api/simulated-node-class.ts';
 import { BUILTIN_CATALOG } from '../../capacity/builtin-catalog.ts';
@@ -39,16 +40,23 @@ function asOurs({ source, object, remarks }: Imported, warn: Warn): RawObject[] 
   return [{ kind: String(object.kind), group: GROUP, value: object, origin }];
 }
 
+/** What only a pool of Azure's holds: the kind of its class, a key of Azure's or a size's name. */
+const OF_AZURE = /"(AKS|Azure)NodeClass"|"(karpenter|kubernetes)\.azure\.com["/]|"Standard_[A-Z]+\d/;
+
+const NO_AZURE_CLASS =
+  "and the built-in catalog has only EC2's types. Add an AzureNodeClass of that name, such as `updraft import --aks-cluster NAME` makes of the AKSNodeClass";
+
 const idOf = (raw: RawObject): string => `${raw.kind}/${nameOf(raw)}`;
 
 /**
  * The objects of Karpenter's among `all`, as Updraft's. A class of Updraft's in the input stands in for one of the
- * same name, and a pool with no usable class gets the built-in catalog. Throws an InputError.
+ * same name, and a pool with no usable class gets the built-in catalog, unless it is Azure's.
+ * Throws an InputError.
  */
 export function translatedForPlan(all: readonly RawObject[], warn: Warn): RawObject[] {
   const isClass = ({ kind }: RawObject): boolean => kind.endsWith('NodeClass');
   const written = new Set(all.filter((raw) => (raw.group ?? GROUP) === GROUP && isClass(raw)).map(idOf));
-  const objects = translate(all, PLACEHOLDER_ROLE)
+  const objects = translate(all, { nodeRole: PLACEHOLDER_ROLE })
     .filter(({ source }) => isTranslatable(source))
     .flatMap((each) => asOurs(each, warn))
     .filter((raw) => !written.has(idOf(raw)));
@@ -59,9 +67,16 @@ export function translatedForPlan(all: readonly RawObject[], warn: Warn): RawObj
     const { group, ...ref } = node.nodeClassRef;
     const named = [ref.kind, ref.name].filter((part) => typeof part === 'string');
     if (group === GROUP || classes.has(named.join('/'))) continue;
+    const remark = (outcome: string): string =>
+      origin.remark(
+        ['spec', 'template', 'spec', 'nodeClassRef'],
+        `the input has no ${named.join(' ')} that Updraft can use, ${outcome}`,
+      );
+    const isAzure =
+      ref.kind !== Ec2NodeClasses.kind && OF_AZURE.test(JSON.stringify(fieldAt(value, 'spec', 'template')));
+    if (isAzure) throw new InputError(remark(NO_AZURE_CLASS));
     node.nodeClassRef = BUILTIN_CLASS;
-    const message = `the input has no ${named.join(' ')} that Updraft can use, so the pool uses ${BUILTIN_CATALOG}`;
-    warn(origin.remark(['spec', 'template', 'spec', 'nodeClassRef'], message));
+    warn(remark(`so the pool uses ${BUILTIN_CATALOG}`));
   }
   return objects;
 }

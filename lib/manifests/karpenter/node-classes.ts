@@ -1,4 +1,3 @@
-import { AzureNodeClasses } from '../../api/azure-node-class.ts';
 import { zeroThresholdProblem } from '../../api/boot-fields.ts';
 import { Ec2NodeClasses } from '../../api/ec2-node-class.ts';
 import { SimulatedNodeClasses } from '../../api/simulated-node-class.ts';
@@ -46,18 +45,6 @@ export function importEc2Class(draft: Draft, nodeRole: string | undefined): Impo
   // Karpenter keeps on-demand machines out of open reservations, which EC2 would otherwise use up.
   spec.capacityReservationPreference ??= 'none';
   return finishEc2Class(draft, nodeRole);
-}
-
-export function importAksClass(draft: Draft): Imported {
-  const { spec } = draft;
-  const [subnetID, sizeGB, maxPods] = ['vnetSubnetID', 'osDiskSizeGB', 'maxPods'].map((field) =>
-    draft.take(field),
-  );
-  if (typeof subnetID === 'string') Object.assign(spec, { subscriptionID: subnetID.split('/')[2], subnetID });
-  if (sizeGB !== undefined) spec.osDisk = { sizeGB };
-  if (maxPods !== undefined) spec.kubelet = { ...(isMapping(spec.kubelet) && spec.kubelet), maxPods };
-  draft.drop(['imageFamily'], 'Updraft boots an image of your own: give spec.image');
-  return draft.finish(AzureNodeClasses);
 }
 
 export function importKwokClass(draft: Draft): Imported {

@@ -1,9 +1,18 @@
 import { NodeOverlays } from '../../api/node-overlay.ts';
 import { expiryProblem, NodePools } from '../../api/node-pool.ts';
-import { AUTO_MODE_DOMAIN, GROUP, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
+import {
+  AUTO_MODE_DOMAIN,
+  GROUP,
+  Label,
+  SKU_LABELS,
+  SkuLabel,
+  WELL_KNOWN_LABELS,
+} from '../../model/labels.ts';
 import { isHugepages } from '../../model/resources.ts';
 import { OPERATORS, satisfies } from '../../model/selector.ts';
 import { fieldAt, isMapping, listOf } from '../document.ts';
+import { translateAksKeys } from './aks.ts';
+import { upgradeFromBeta } from './beta.ts';
 import { nameOf, type Draft, type Imported, type Mapping } from './draft.ts';
 import type { RawObject } from '../objects.ts';
 import { translateRequirements, twinOf } from './requirements.ts';
@@ -51,7 +60,7 @@ function translateLabels(draft: Draft): void {
   const labels = draft.get(...LABELS);
   for (const [key, value] of Object.entries(isMapping(labels) ? labels : {})) {
     const twin = twinOf(key);
-    if (twin === key) continue;
+    if (twin === key && !SKU_LABELS.includes(key)) continue;
     if (twin === undefined) draft.lose([...LABELS, key], "no node of Updraft's may have this label");
     else {
       draft.take(...LABELS, key);
@@ -121,10 +130,14 @@ function explainMachines(draft: Draft, isEc2: boolean): void {
   if (!allows(draft, Label.os, 'linux'))
     draft.remark('needs', REQUIREMENTS, 'Updraft launches only Linux nodes');
 
-  const namesTypes = listsValuesOf(draft, Label.instanceType, Label.family);
+  const namesTypes = listsValuesOf(draft, Label.instanceType, Label.family, SkuLabel.series);
   const onRequest = [
     !namesTypes && requirementsOn(draft, Label.arch).length === 0 && 'arm64',
-    !namesTypes && !listsValuesOf(draft, Label.category) && allows(draft, Label.category, 't') && 'burstable',
+    !namesTypes &&
+      !listsValuesOf(draft, Label.category, SkuLabel.family) &&
+      allows(draft, Label.category, 't') &&
+      allows(draft, SkuLabel.family, 'B') &&
+      'burstable',
   ].filter(Boolean);
   if (onRequest.length > 0) {
     draft.remark(
@@ -251,9 +264,11 @@ function translateDisruption(draft: Draft): void {
   });
 }
 
-export function importPool(draft: Draft, all: readonly RawObject[]): Imported {
-  const node = draft.get(...NODE);
-  if (isMapping(node)) {
+export function importPool(draft: Draft, all: readonly RawObject[], isBeta: boolean): Imported {
+  const [template, node] = [draft.get('template'), draft.get(...NODE)];
+  if (isMapping(template) && isMapping(node)) {
+    if (isBeta) upgradeFromBeta(draft, node, all);
+    translateAksKeys(draft, template, node);
     const kind = fieldAt(node, 'nodeClassRef', 'kind');
     const isAutoMode = kind === 'NodeClass';
     translateLabels(draft);

@@ -1,14 +1,15 @@
 import { fieldAt, isMapping, listOf, type FieldPath } from '../document.ts';
 import { whyUnhonoured } from '../../model/foreign-keys.ts';
-import { AUTO_MODE_DOMAIN, canonicalKey, Label, WELL_KNOWN_LABELS } from '../../model/labels.ts';
+import { AUTO_MODE_DOMAIN, canonicalKey, Label, SkuLabel, WELL_KNOWN_LABELS } from '../../model/labels.ts';
 import { copiedFrom } from '../../model/late-labels.ts';
 import type { Draft } from './draft.ts';
 
 const TWINS = new Map<string, string>([
-  ['karpenter.azure.com/sku-name', Label.instanceType],
-  ['karpenter.azure.com/sku-cpu', Label.cpu],
-  ['karpenter.azure.com/sku-memory', Label.memory],
-  ['karpenter.azure.com/sku-gpu-count', Label.gpuCount],
+  [SkuLabel.name, Label.instanceType],
+  [SkuLabel.cpu, Label.cpu],
+  [SkuLabel.memory, Label.memory],
+  ['kubernetes.azure.com/sku-cpu', Label.cpu],
+  ['kubernetes.azure.com/sku-memory', Label.memory],
 ]);
 
 /** Undefined for a label of Karpenter's or Auto Mode's that no node of Updraft's carries. */

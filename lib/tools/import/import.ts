@@ -2,13 +2,13 @@ import { stringify } from 'yaml';
 import { formatPath } from '../../api/fields.ts';
 import { fieldAt } from '../../manifests/document.ts';
 import { nameOf, type Imported } from '../../manifests/karpenter/draft.ts';
-import { translate } from '../../manifests/karpenter/translate.ts';
+import { translate, type Supplied } from '../../manifests/karpenter/translate.ts';
 import type { RawObject } from '../../manifests/objects.ts';
 import { InputError } from '../../manifests/problems.ts';
 
 /** Karpenter's and Auto Mode's objects among `all`, as Updraft's. Throws an InputError if there are none. */
-export function importAll(all: readonly RawObject[], nodeRole?: string): Imported[] {
-  const imported = translate(all, nodeRole);
+export function importAll(all: readonly RawObject[], supplied: Supplied = {}): Imported[] {
+  const imported = translate(all, supplied);
   if (imported.length === 0) {
     throw new InputError(
       "the input has none of Karpenter's NodePools, node classes, NodeOverlays or CapacityBuffers",

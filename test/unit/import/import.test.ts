@@ -159,24 +159,6 @@ test('a field that Updraft has never heard of is left out, and named', () => {
   expect(remarks).toMatch(/needs spec\.warpDrive: is left out, as it is not a known field/);
 });
 
-test('an AKSNodeClass says which fields only its user can give', () => {
-  const subnet =
-    '/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/v/subnets/s';
-  const { objects, remarks } = imported(`
-apiVersion: karpenter.azure.com/v1beta1
-kind: AKSNodeClass
-metadata: {name: default}
-spec: {imageFamily: Ubuntu2204, vnetSubnetID: ${subnet}, osDiskSizeGB: 64, maxPods: 50}
-`);
-  expect(objects[0].spec).toMatchObject({
-    subnetID: subnet,
-    osDisk: { sizeGB: 64 },
-    kubelet: { maxPods: 50 },
-  });
-  for (const field of ['image', 'resourceGroup', 'sshPublicKey'])
-    expect(remarks).toContain(`needs spec.${field}`);
-});
-
 describe('a CapacityBuffer', () => {
   const scalableRef = { apiGroup: 'apps', kind: 'Deployment', name: 'web' };
 

@@ -49,7 +49,7 @@ export function translated(objects, nodeRole?) {
   const source = { name: 'in.json', text: JSON.stringify(objects), discovered: false };
   const all = importAll(
     rawObjects(source, () => {}),
-    nodeRole,
+    { nodeRole },
   );
   const remarks = all.flatMap(describeRemarks);
   return {
