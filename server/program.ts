@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { bakeCommand } from './commands/bake.ts';
 import { catalogCommand } from './commands/catalog.ts';
 import { demoCommand } from './commands/demo.ts';
 import { devicePluginCommand } from './commands/device-plugin.ts';
@@ -34,6 +35,7 @@ export function createProgram(): Command {
   program.addCommand(doctorCommand());
   program.addCommand(catalogCommand());
   program.addCommand(importCommand());
+  program.addCommand(bakeCommand());
   program.addCommand(openNodesCommand());
   program.addCommand(uninstallCommand());
   return program;

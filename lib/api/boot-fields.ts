@@ -144,7 +144,7 @@ export function userDataProblem(family: BootFamily, text: string): string | unde
   return typeof read === 'string' ? read : undefined;
 }
 
-const MOST_IMAGES = 100;
+export const MOST_IMAGES = 100;
 
 const imageReference = checked(z.string().max(LONGEST_REFERENCE), (value) => {
   const image = parseImage(value);

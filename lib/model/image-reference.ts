@@ -61,3 +61,13 @@ export function namesOfImage(text: string): string[] {
   const { repository, tag, digest } = image;
   return [...(tag ? [`${repository}:${tag}`] : []), ...(digest ? [`${repository}@${digest}`] : [])];
 }
+
+/** The host of a repository's registry, with its port. */
+export function registryOf(repository: string): string {
+  return repository.slice(0, repository.indexOf('/'));
+}
+
+/** True for a registry on this computer, which is the only kind that is spoken to without TLS. */
+export function isLoopbackRegistry(host: string): boolean {
+  return /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/.test(host);
+}

@@ -52,6 +52,8 @@ export interface CloudResource {
 export interface BakeRun {
   /** The same for the same base, images and options, so that a repeat finds a finished result. */
   readonly fingerprint: string;
+  /** The size of the images' layers as their registries hold them, which is compressed. */
+  readonly imageBytes?: number;
   readonly progress: (message: string) => void;
   /** Every wait ends soon after this aborts, by throwing. */
   readonly signal: AbortSignal;

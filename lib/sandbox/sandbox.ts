@@ -32,6 +32,8 @@ export interface SandboxOptions {
   realNodes?: boolean;
   /** Has QEMU use KVM, and not software emulation. */
   kvm?: boolean;
+  /** Registries on loopback that real nodes may reach, after their boot data has run `registryProxies`. */
+  registries?: readonly string[];
   /** The only controllers that the controller manager runs. `serviceaccount` must be among them. */
   controllers?: readonly string[];
   serveArgs?: readonly string[];
@@ -65,7 +67,7 @@ export interface Sandbox {
 
 /** A cluster with Updraft installed and no pools. If it throws, nothing is left running. */
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const { entry, report, signal, ignoredResources, kvm = false } = options;
+  const { entry, report, signal, ignoredResources, registries, kvm = false } = options;
   const clock = systemClock;
   const dir = resolve(options.dir);
   const undo: (() => Promise<void> | void)[] = [claimDirectory(dir)];
@@ -76,7 +78,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   try {
     const root = resolve(entry, '../../..');
     const real = options.realNodes
-      ? await prepareRealNodes({ dir, root, kvm, clock, report, signal })
+      ? await prepareRealNodes({ dir, root, kvm, registries, clock, report, signal })
       : undefined;
     const binaries = await resolveKubeBinaries({ report, signal });
     const plane = await startControlPlane({

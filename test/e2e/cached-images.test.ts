@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest';
+import { Pods } from '../../lib/kube/builtin-types.ts';
 import { Label } from '../../lib/model/labels.ts';
+import { startRegistry } from '../fakes/registry.mjs';
+import { podOf, qemuPool, startBake } from '../support/baked-nodes.mjs';
 import { catalog, deployment, instanceType, nodeClass, pool } from '../support/builders.ts';
 import { useSandbox } from '../support/shared-sandbox.ts';
 
@@ -29,4 +32,32 @@ test('images that a fresh node reports steer the next launch', async () => {
   await poolThatRuns('first', 'web:1', { nodeSelector: { [Label.nodePool]: 'warm' } });
   expect(await poolThatRuns('after', 'docker.io/library/torch:2')).toBe('warm');
   expect(await poolThatRuns('other', 'web:1')).toBe('bare');
+});
+
+test('`bake --from-namespace` takes the digests that run there', async ({ onTestFinished }) => {
+  const registry = await startRegistry();
+  onTestFinished(registry.stop);
+  const [app, proxy] = [`${registry.host}/app`, `${registry.host}/proxy`];
+  const running = registry.push('app:old');
+  registry.push('app:1');
+  const sidecar = registry.push('proxy:2');
+  const pod = podOf('web', [`${app}:1`]);
+  const initContainers = [{ name: 'proxy', image: `${proxy}:2`, restartPolicy: 'Always' }];
+  await sandbox.apply({ ...pod, spec: { ...pod.spec, initContainers, schedulerName: 'none' } });
+  const containerStatuses = [{ name: 'c0', image: `${app}:1`, imageID: `${app}@${running}` }];
+  await sandbox.client.patch(
+    Pods,
+    pod.metadata,
+    { status: { containerStatuses } },
+    { subresource: 'status' },
+  );
+
+  const flags = ['--dry-run', '--kubeconfig', sandbox.plane.kubeconfig, '--from-namespace'];
+  const [busy, idle] = await Promise.all(
+    ['default', 'nowhere'].map((namespace) => startBake(qemuPool('lab'), [...flags, namespace]).ended),
+  );
+  expect(busy.stdout, busy.stderr).toContain(
+    `Images:\n  ${app}:1@${running}\n  ${proxy}:2@${sidecar}\nWould`,
+  );
+  expect(idle).toMatchObject({ status: 2, stderr: 'error: no pod runs or waits in namespace nowhere\n' });
 });

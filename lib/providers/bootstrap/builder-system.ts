@@ -26,6 +26,10 @@ export function systemdBuilder({
       wipe,
       `rm -rf ${KUBELET_CREDENTIALS.join(' ')}`,
       'rm -f /etc/ssh/ssh_host_* /root/.ssh/authorized_keys /home/*/.ssh/authorized_keys /root/.*_history',
+      // Stopped later, the first would save a new seed, and the journal would write under the old machine id.
+      'systemctl stop systemd-random-seed || true',
+      'journalctl --relinquish-var || true',
+      'rm -f /var/lib/containerd/io.containerd.grpc.v1.introspection/uuid',
       'rm -f /var/lib/dbus/machine-id /var/lib/systemd/random-seed /var/lib/systemd/credential.secret',
       'cloud-init clean --logs',
       'rm -rf /var/log/journal/*',

@@ -12,6 +12,7 @@ import type { ImageInfo, MachineSpec } from './host-api.ts';
 /** Each guest has a network of its own, so all have the same address. */
 export const GUEST_ADDRESS = '10.0.2.15';
 const API_SERVER_ADDRESS = '10.0.2.100:6443';
+const REGISTRY_ADDRESS = '10.0.2.101';
 
 const START_TIMEOUT = MINUTE;
 const MOST_ERROR_TEXT = 2000;
@@ -19,11 +20,14 @@ const MOST_ERROR_TEXT = 2000;
 export interface GuestOptions {
   /** An absolute path that does not exist yet. It is removed when the guest ends. */
   readonly dir: string;
-  readonly spec: MachineSpec;
+  readonly spec: Pick<MachineSpec, 'name' | 'cpus' | 'memoryMiB' | 'diskMiB'>;
   readonly userData: string;
   readonly image: string;
   readonly containerImages: string | undefined;
-  readonly apiServerPort: number;
+  /** Absent for a guest that joins no cluster. It does not run cloud-init. */
+  readonly apiServerPort: number | undefined;
+  /** The registries on loopback that the guest can reach, once it has run `registryProxies`. */
+  readonly registries?: readonly string[];
   readonly kvm: boolean;
   readonly clock: Clock;
 }
@@ -51,21 +55,50 @@ export async function inspectImage(image: string): Promise<ImageInfo> {
   }
 }
 
+function registryRoutes(registries: readonly string[]): { inGuest: string; onHost: string }[] {
+  return registries.map((registry, at) => {
+    const { hostname, port } = new URL(`http://${registry}`);
+    const address = hostname === 'localhost' ? '127.0.0.1' : hostname;
+    return { inGuest: `${REGISTRY_ADDRESS}:${at + 1}`, onHost: `${address}:${port || 80}` };
+  });
+}
+
+/** A script after which an image's name means the same in the guest as on this computer, until the guest stops. */
+export function registryProxies(registries: readonly string[]): string {
+  return registryRoutes(registries)
+    .map(
+      ({ inGuest, onHost }) =>
+        `systemd-run --quiet --socket-property='ListenStream=${onHost}' /lib/systemd/systemd-socket-proxyd ${inGuest}`,
+    )
+    .join('\n');
+}
+
 /** Every path is relative to the guest's directory, so none is too long for a socket or has a comma. */
 export function qemuArguments({
   spec,
   containerImages,
   apiServerPort,
+  registries = [],
   kvm,
-}: Pick<GuestOptions, 'spec' | 'containerImages' | 'apiServerPort' | 'kvm'>): string[] {
-  const forward = `tcp:${API_SERVER_ADDRESS}-cmd:socat - TCP:127.0.0.1:${apiServerPort}`;
+}: Pick<GuestOptions, 'spec' | 'containerImages' | 'apiServerPort' | 'registries' | 'kvm'>): string[] {
+  const joins = apiServerPort !== undefined;
+  const forwards = [
+    ...(joins ? [{ inGuest: API_SERVER_ADDRESS, onHost: `127.0.0.1:${apiServerPort}` }] : []),
+    ...registryRoutes(registries),
+  ].map(({ inGuest, onHost }) => `guestfwd=tcp:${inGuest}-cmd:socat - TCP:${onHost}`);
+  const cloudInit = joins ? 'ds=nocloud' : 'cloud-init=disabled';
   return [
     ['-name', spec.name, '-pidfile', 'qemu.pid', '-qmp', 'stdio'],
     kvm ? ['-accel', 'kvm', '-cpu', 'host'] : ['-accel', 'tcg', '-cpu', 'qemu64'],
     ['-machine', 'q35', '-smp', String(spec.cpus), '-m', String(spec.memoryMiB)],
     ['-nodefaults', '-no-user-config', '-display', 'none'],
-    ['-kernel', 'vmlinuz', '-append', 'root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off ds=nocloud'],
-    ['-drive', 'file=disk.qcow2,format=qcow2,if=none,id=root,cache=unsafe'],
+    [
+      '-kernel',
+      'vmlinuz',
+      '-append',
+      `root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off ${cloudInit}`,
+    ],
+    ['-drive', 'file=disk.qcow2,format=qcow2,if=none,id=root,cache=unsafe,discard=unmap'],
     ['-device', 'nvme,drive=root,serial=root'],
     ...['seed.iso', ...(containerImages ? ['images.tar'] : [])].map((file) => {
       const [id] = file.split('.');
@@ -73,7 +106,7 @@ export function qemuArguments({
       return ['-drive', drive, '-device', `virtio-blk-pci,drive=${id},serial=${id}`];
     }),
     ['-device', 'virtio-rng-pci'],
-    ['-netdev', `user,id=net,restrict=on,ipv6=off,guestfwd=${forward}`],
+    ['-netdev', ['user,id=net,restrict=on,ipv6=off', ...forwards].join(',')],
     ['-device', 'virtio-net-pci,netdev=net,romfile='],
     ['-serial', 'file:console.log', '-serial', 'unix:shell.sock,server=on,wait=off'],
   ].flat();

@@ -25,8 +25,10 @@ export interface QemuHostOptions extends CloudControllerConnection {
   readonly image: string;
   /** A tar file, which each guest gets as a read-only disk with the serial number `images`. */
   readonly containerImages?: string;
-  /** The port on loopback that guests reach as 10.0.2.100:6443. They reach nothing else. */
+  /** The port on loopback that guests reach as 10.0.2.100:6443. */
   readonly apiServerPort: number;
+  /** Registries on loopback that guests reach too. They reach nothing else. */
+  readonly registries?: readonly string[];
   readonly kvm?: boolean;
   /** The most that all guests may have together. The default is this computer's memory. */
   readonly memoryMiB?: number;
@@ -89,7 +91,16 @@ class Machines {
   }
 
   #add(spec: MachineSpec, userData: string): { guest: Guest; gone: Promise<string> } {
-    const { dir, image, containerImages, apiServerPort, kvm = false, clock, logger } = this.#options;
+    const {
+      dir,
+      image,
+      containerImages,
+      apiServerPort,
+      registries,
+      kvm = false,
+      clock,
+      logger,
+    } = this.#options;
     const { name } = spec;
     const guest = startGuest({
       dir: resolve(dir, 'machines', name),
@@ -98,6 +109,7 @@ class Machines {
       spec,
       userData,
       apiServerPort,
+      registries,
       kvm,
       clock,
     });

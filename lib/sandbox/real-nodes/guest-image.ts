@@ -31,12 +31,15 @@ mke2fs -q -t ext4 -m 0 -d root disk.raw 2G
 /** Undoes a strict umask, under which the guest's services, such as its network's, could not read their files. */
 const UNDO_UMASK = 'umask 022; chmod -R go+rX added';
 
+/** Covers all that goes into a guest image but Kubernetes. */
+export const GUEST_RECIPE = digest([SUITE, PACKAGES, FILES, LINKS, MAKE_FILE_SYSTEM]);
+
 /**
  * Returns a cached directory with `vmlinuz`, `disk.qcow2` and `bin/busybox`, after building it if need be.
  * Its name covers all that goes into it, so a change to the guest's system gives a new one.
  */
 export async function resolveGuestImage(options: GuestImageOptions): Promise<string> {
-  const name = `guest-${options.version}-${digest([SUITE, PACKAGES, FILES, LINKS, MAKE_FILE_SYSTEM])}`;
+  const name = `guest-${options.version}-${GUEST_RECIPE}`;
   const entry = { name, programs: ['busybox'], env: options.env };
   return dirname(findCached(entry) ?? (await fillCache(entry, (directory) => build(directory, options))));
 }

@@ -21,6 +21,7 @@ export interface RealNodeOptions {
   /** The directory that holds Updraft's package.json, its build and its chart. */
   readonly root: string;
   readonly kvm: boolean;
+  readonly registries?: readonly string[];
   readonly clock: Clock;
   readonly report?: (message: string) => void;
   readonly signal?: AbortSignal;
@@ -36,7 +37,7 @@ export interface RealNodes {
 
 /** Does all that comes before the control plane: finds the tools, builds the guest image, and issues certificates. */
 export async function prepareRealNodes(options: RealNodeOptions): Promise<RealNodes> {
-  const { dir, root, kvm, clock, report, signal } = options;
+  const { dir, root, kvm, registries, clock, report, signal } = options;
   const { env } = process;
   requireTools(env);
   if (kvm) requireKvm();
@@ -60,7 +61,7 @@ export async function prepareRealNodes(options: RealNodeOptions): Promise<RealNo
     const containerImages = join(dir, 'container-images.tar');
     await writeContainerImages({ archive: containerImages, busybox: join(image, 'bin/busybox'), root });
     const apiServerPort = Number(new URL(plane.server).port);
-    const machines = { dir: hostDir, image, containerImages, apiServerPort, kvm };
+    const machines = { dir: hostDir, image, containerImages, apiServerPort, registries, kvm };
     const host = await startQemuHost({ ...machines, client, clock, logger });
     return async () => {
       await host.stop();

@@ -18,6 +18,7 @@ export function fingerprintOf(
 }
 
 async function build(site: BakeSite, images: readonly PinnedImage[], run: BakeRun): Promise<Baked> {
+  run.signal.throwIfAborted();
   const builder = await site.start(run);
   await fill(builder, site, images, run.progress);
   run.progress('Wiping the builder and capturing its disk');
@@ -35,7 +36,14 @@ export async function bake(site: BakeSite, images: readonly PinnedImage[], run: 
     run.progress(`${earlier.id} already holds these images`);
     return earlier;
   }
-  const [built] = await Promise.allSettled([build(site, images, run)]);
+  const [built] = await Promise.allSettled([
+    build(site, images, run).catch((error: unknown) => {
+      // What an interrupted step throws is only an effect of the signal.
+      throw run.signal.aborted
+        ? new BakeError(`the bake was stopped by ${describeError(run.signal.reason)}`)
+        : error;
+    }),
+  ]);
   const [cleaned] = await Promise.allSettled([site.cleanUp(run.progress)]);
   if (cleaned.status === 'rejected') {
     const outcome = built.status === 'fulfilled' ? `${built.value.id} was made` : describeError(built.reason);

@@ -2,13 +2,14 @@
 import { constants, createCipheriv, createPublicKey, publicEncrypt, randomBytes } from 'node:crypto';
 import { BakeError, type Builder, type BuilderSystem } from '../../providers/baker.ts';
 import { shellWord } from '../../providers/bootstrap/quoting.ts';
+import { describeError } from '../../runtime/logger.ts';
 
 /** A container image, with its tag resolved. */
 export interface PinnedImage {
   readonly repository: string;
   readonly tag?: string;
   readonly digest: string;
-  /** `USER:TOKEN`, for a registry that needs one. */
+  /** `USER:TOKEN`, for a registry that needs one. With no user, the token is an OAuth refresh token. */
   readonly login?: string;
   /** Its registry speaks HTTP without TLS. */
   readonly plainHttp?: boolean;
@@ -21,7 +22,10 @@ export function cachedName({ repository, tag, digest }: PinnedImage): string {
 
 /** In memory, so that it ends with the builder. */
 const KEY_FILE = '/dev/shm/updraft-bake.key';
-const MAKE_KEY = `umask 077\nopenssl genrsa -out ${KEY_FILE} 3072 2>/dev/null\nopenssl rsa -in ${KEY_FILE} -pubout 2>/dev/null`;
+const MAKE_KEY = `command -v openssl >/dev/null || exit 0
+umask 077
+openssl genrsa -out ${KEY_FILE} 2048 2>/dev/null
+openssl rsa -in ${KEY_FILE} -pubout 2>/dev/null`;
 
 /**
  * A shell expression for a secret that only this builder can evaluate. Clouds record the scripts that they run, and
@@ -65,16 +69,38 @@ function pullScript(
   const { repository, tag, digest, login, plainHttp } = image;
   const images = `${ctr} --namespace k8s.io images`;
   const [byDigest, byTag] = [shellWord(`${repository}@${digest}`), tag && shellWord(`${repository}:${tag}`)];
+  const sealedLogin = login && publicKey && sealed(login, publicKey);
   const flags = [
-    `--platform linux/${arch} --snapshotter ${shellWord(snapshotter)}`,
+    `$here --platform linux/${arch} --snapshotter ${shellWord(snapshotter)}`,
     plainHttp && '--plain-http',
-    login && publicKey && `--user ${sealed(login, publicKey)}`,
+    // ctr splits `--user` at its first colon only if a name comes before it.
+    sealedLogin && (login.startsWith(':') ? '--refresh "${login#:}"' : '--user "$login"'),
   ];
   return [
+    // Without --local, containerd 2 pulls through its transfer service, which unpacks only for the snapshotters in
+    // its own settings. 1.7 takes the flag, and 1.6 has neither the flag nor the service.
+    `case "$(${images} pull --help)" in *--local*) here=--local ;; *) here= ;; esac`,
+    ...(sealedLogin ? [`login=${sealedLogin}`] : []),
     `${images} pull ${flags.filter(Boolean).join(' ')} ${byDigest} >/dev/null`,
     ...(byTag ? [`${images} tag --force ${byDigest} ${byTag} >/dev/null`] : []),
     ...[byDigest, byTag].flatMap((name) => (name ? [`${images} label ${name} ${PINNED} >/dev/null`] : [])),
   ].join('\n');
+}
+
+/**
+ * Takes out of a builder's or a registry's words each form of these logins, and what they may have been traded for:
+ * a bearer token, or the signature in a layer's URL.
+ */
+export function scrubbed(text: string, logins: readonly (string | undefined)[]): string {
+  const secrets = logins.flatMap((login) => {
+    if (!login) return [];
+    const token = login.slice(login.indexOf(':') + 1);
+    return [Buffer.from(login).toString('base64'), encodeURIComponent(token), token].filter(Boolean);
+  });
+  return secrets
+    .reduce((rest, secret) => rest.replaceAll(secret, '<masked>'), text)
+    .replaceAll(/(Bearer |Basic )[\w.~+/=-]{16,}/g, '$1<masked>')
+    .replaceAll(/(https?:\/\/[^\s"?]+\?)[^\s"]+/g, '$1<masked>');
 }
 
 /** Pulls, unpacks and pins the images on a builder. */
@@ -84,11 +110,14 @@ export async function fill(
   images: readonly PinnedImage[],
   progress: (message: string) => void,
 ): Promise<void> {
+  const logins = images.map(({ login }) => login);
   await builder.run(strict(system.prepare));
-  const publicKey = images.some(({ login }) => login) ? await publicKeyOf(builder) : undefined;
+  const publicKey = logins.some(Boolean) ? await publicKeyOf(builder) : undefined;
   for (const [at, image] of images.entries()) {
     progress(`Pulling ${cachedName(image)} (${at + 1} of ${images.length})`);
-    await builder.run(strict(pullScript(system, arch, image, publicKey)));
+    await builder.run(strict(pullScript(system, arch, image, publicKey))).catch((error: unknown) => {
+      throw new BakeError(`${cachedName(image)} was not pulled: ${scrubbed(describeError(error), logins)}`);
+    });
   }
 }
 
