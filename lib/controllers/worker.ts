@@ -3,7 +3,7 @@ import type { Scope } from '../model/pod-record.ts';
 import type { Planner } from '../planner/planner.ts';
 import { advertising } from './advertising.ts';
 import { balloons } from './balloons.ts';
-import { interruptions, scheduledInterruptions } from './claims/interruptions.ts';
+import { announcedEvictions, interruptions, scheduledInterruptions } from './claims/interruptions.ts';
 import { inventory } from './claims/inventory.ts';
 import { claimLabels } from './claims/labels.ts';
 import { claimLifecycle } from './claims/lifecycle.ts';
@@ -62,6 +62,7 @@ export async function runWorker(
     claimLabels(services),
     inventory(services),
     interruptions(services),
+    announcedEvictions(services),
     scheduledInterruptions(services),
     poolFinalizer(services),
     advertising(services),

@@ -49,6 +49,8 @@ export interface NodeRecord {
   readonly capacity: Resources;
   readonly allocatable: Resources;
   readonly ready: boolean;
+  /** What an agent on the node says of the cloud taking its spot machine back. */
+  readonly eviction?: 'announced' | 'likely' | undefined;
   readonly createdAt: number;
   readonly deleting: boolean;
   readonly hasFinalizer: boolean;
@@ -71,6 +73,20 @@ function imageNames(status: Node['status']): string[][] | undefined {
   return status.images.slice(0, MOST_IMAGES).map(({ names }) => (names ?? []).flatMap(namesOfImage));
 }
 
+/**
+ * Azure tells only the VM itself, and AKS's node problem detector passes that on as a condition. `VMEventScheduled` is
+ * also set for a freeze or a reboot, which the machine survives, and `PreemptionScheduled` for a mere recommendation.
+ */
+function evictionOf(status: Node['status']): NodeRecord['eviction'] {
+  let eviction: NodeRecord['eviction'];
+  for (const { type, status: holds, message = '' } of status?.conditions ?? []) {
+    if (holds !== 'True' || (type !== 'VMEventScheduled' && type !== 'PreemptionScheduled')) continue;
+    if (/\bPreempt\b/.test(message)) return 'announced';
+    if (message.includes('Rebalance')) eviction = 'likely';
+  }
+  return eviction;
+}
+
 export function nodeRecord({ metadata, spec, status }: Node): NodeRecord {
   const taints: Taint[] = (spec?.taints ?? []).map(({ key, value, effect }) => ({ key, value, effect }));
   if (spec?.unschedulable && !taints.some((taint) => sameTaint(taint, UNSCHEDULABLE_TAINT))) {
@@ -85,6 +101,7 @@ export function nodeRecord({ metadata, spec, status }: Node): NodeRecord {
     capacity: parseResources(status?.capacity),
     allocatable: parseResources(status?.allocatable ?? status?.capacity),
     ready: status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True') ?? false,
+    eviction: evictionOf(status),
     createdAt: Date.parse(metadata?.creationTimestamp ?? '') || 0,
     protection: protectionOf(metadata, metadata?.creationTimestamp),
     ownCordon: CORDON_ANNOTATIONS.some((key) => metadata?.annotations?.[key] !== undefined),

@@ -17,29 +17,34 @@ const AVOID_FOR = 3 * MINUTE;
 const PAUSE = SECOND;
 /** A reservation may be extended, so its end is read again this often. */
 const SCHEDULE_INTERVAL = MINUTE;
+/** Azure gives 30 seconds, often to many machines together. */
+const EVICTIONS_AT_ONCE = 16;
 
 type Deps = Writer & Uses<'metrics' | 'providers' | 'term'>;
+
+function avoidOffering({ cluster }: Writer, claim: ClaimRecord): void {
+  // A notice that waited out a restart is read before the class has been resolved.
+  const { kind, name } = claim.nodeClassRef;
+  const nodeClass = cluster.caches.nodeClasses.get(kind)?.get(name)?.valid;
+  if (!nodeClass) return;
+  const { instanceType, zone, capacityType, labels } = claim.shape;
+  const reservation = labels[Label.reservationId];
+  const scope = reservation ? { reservation } : { instanceType, zone, capacityType };
+  const refusal = `${capacityType} ${instanceType} is being reclaimed in ${zone}`;
+  cluster.offerings.refuse(nodeClass, scope, AVOID_FOR, refusal);
+}
 
 /** Deletes the claim, which starts the drain and the replacement at once, outside any budget. */
 async function interrupt(
   deps: Deps,
   claim: ClaimRecord,
-  { message, reclaimsCapacity }: Notice,
+  { message, reclaimsCapacity }: Omit<Notice, 'machineId'>,
 ): Promise<void> {
-  const { cluster, metrics } = deps;
+  const { metrics } = deps;
   // A removal that Updraft chose waits for Jobs. This one cannot, and they should get their grace period.
   if (canWait(claim.retirement)) await updateSpec(deps, claim, { retirement: undefined }, 'unchecked');
   if (claim.deletedAt) return;
-  // A notice that waited out a restart is read before the class has been resolved.
-  const { kind, name } = claim.nodeClassRef;
-  const nodeClass = cluster.caches.nodeClasses.get(kind)?.get(name)?.valid;
-  if (reclaimsCapacity && nodeClass) {
-    const { instanceType, zone, capacityType, labels } = claim.shape;
-    const reservation = labels[Label.reservationId];
-    const scope = reservation ? { reservation } : { instanceType, zone, capacityType };
-    const refusal = `${capacityType} ${instanceType} is being reclaimed in ${zone}`;
-    cluster.offerings.refuse(nodeClass, scope, AVOID_FOR, refusal);
-  }
+  if (reclaimsCapacity) avoidOffering(deps, claim);
   await removeClaim(deps, claim, {
     type: 'Warning',
     reason: 'Interrupted',
@@ -50,7 +55,7 @@ async function interrupt(
 
 /** Keeps a warning about the claim's capacity pool in its NodePool's status, where it outlasts this process. */
 function recordSpotWarning(
-  deps: Deps,
+  deps: Writer & Uses<'term'>,
   { pool, shape }: ClaimRecord,
   reason: SpotWarning['reason'],
 ): Promise<void> {
@@ -67,11 +72,23 @@ function recordSpotWarning(
   });
 }
 
+/** A spot machine that vanishes under its Node was most likely taken back, whether or not the cloud sent word. */
+export async function countVanished(deps: Writer & Uses<'term'>, claim: ClaimRecord): Promise<void> {
+  if (!isSpot(claim.shape) || !claim.registered || claim.deletedAt) return;
+  avoidOffering(deps, claim);
+  await recordSpotWarning(deps, claim, 'Reclaimed').catch((err: unknown) =>
+    deps.logger.warn({ claim: claim.name, err }, 'could not record a spot warning'),
+  );
+}
+
 async function heed(deps: Deps, notice: Notice): Promise<void> {
   const claim = deps.cluster.caches.claims
     .values()
     .find(({ providerId }) => providerId?.endsWith(`/${notice.machineId}`));
-  if (!claim) return;
+  if (claim) await heedFor(deps, claim, notice);
+}
+
+async function heedFor(deps: Deps, claim: ClaimRecord, notice: Omit<Notice, 'machineId'>): Promise<void> {
   // The drain comes first, because it has two minutes at most.
   if (!notice.isAdvisory) await interrupt(deps, claim, notice);
   if (notice.reclaimsCapacity && isSpot(claim.shape))
@@ -94,6 +111,34 @@ export function interruptions(deps: Deps): Controller {
       if (!provider?.receiveNotices) return undefined;
       const rest = await provider.receiveNotices((notice) => heed(deps, notice), term.signal);
       return { after: rest === 'more' ? 0 : PAUSE };
+    },
+  };
+}
+
+/** Acts on an eviction that a Node's own condition tells of, whatever its provider. Keys are node names. */
+export function announcedEvictions(deps: Deps): Controller {
+  const { caches, hosts } = deps.cluster;
+  return {
+    name: 'announced-evictions',
+    concurrency: EVICTIONS_AT_ONCE,
+    watch(enqueue) {
+      for (const { name, eviction } of caches.nodes.values()) if (eviction) enqueue(name);
+      return [
+        caches.nodes.onChange((now, before) => {
+          if (now?.eviction && now.eviction !== before?.eviction) enqueue(now.name);
+        }),
+        // A Node may have the condition before its claim has the machine's id.
+        caches.claims.onChange((now, before) => {
+          const node = now && now.providerId !== before?.providerId ? hosts.hostOf(now)?.node : undefined;
+          if (node?.eviction) enqueue(node.name);
+        }),
+      ];
+    },
+    async reconcile(name) {
+      const { node, claim } = hosts.get(name) ?? {};
+      if (!node?.eviction || !claim) return;
+      const message = `Node ${name} reports that the cloud is taking its spot machine back`;
+      await heedFor(deps, claim, { message, reclaimsCapacity: true, isAdvisory: node.eviction === 'likely' });
     },
   };
 }

@@ -21,6 +21,7 @@ import { MINUTE, SECOND, timestamp } from '../../runtime/clock.ts';
 import type { Controller, Requeue } from '../controller.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateStatus, vanishingDefinition, type Writer } from '../writes.ts';
+import { countVanished } from './interruptions.ts';
 import { countLoss } from './losses.ts';
 import { followReservation } from './reservation-end.ts';
 
@@ -163,6 +164,7 @@ async function collectClaim(deps: Deps, { name, uid }: ClaimRecord): Promise<voi
   if (!claim.registered && clock.now() < launchedAt + LISTING_LAG) return;
   if (pauses(cluster.caches.pools.get(claim.pool)?.metadata, 'removals')) return;
 
+  await countVanished(deps, claim);
   const message = await countLoss(deps, claim, `${claim.providerId} is stopped or no longer exists`);
   const why = { reason: 'MachineGone', message };
   try {

@@ -13,6 +13,7 @@ import type { Uses } from '../services.ts';
 import { removeClaim, updateNode, vanishingDefinition, type Writer } from '../writes.ts';
 import { whyPaused } from './drain.ts';
 import { raiseFence, removeFence, type Fencing } from './fence.ts';
+import { countVanished } from './interruptions.ts';
 import { leavingTaint, rejoinLoadBalancers } from './node-taints.ts';
 
 /** A CRD that is being deleted leaves its cache stale, and sends no event. */
@@ -42,13 +43,15 @@ export async function releaseNode(deps: Writer & Uses<'term'>, node: NodeRecord)
 }
 
 /** Deleting a Node deletes its claim, whose termination drains the node, ends the machine and lets the Node go. */
-async function followDeletion(deps: Writer, { node, claim }: Host): Promise<void> {
+async function followDeletion(deps: Fencing, { node, claim }: Host): Promise<void> {
   if (!claim) return;
   // A pause keeps the machine. It must not keep the Node of a dead machine, since that would stop its pods from
   // being replaced.
   if (!node.ready && whyPaused(deps, claim)) return setNodeFinalizer(deps, node, false);
   if (claim.deletedAt) return;
   if (await vanishingDefinition(deps.client)) return setNodeFinalizer(deps, node, false);
+  // A cloud controller deletes the Node of a machine that is gone, often before the inventory misses the machine.
+  if (!node.ready) await countVanished(deps, claim);
   await removeClaim(deps, claim, { reason: 'NodeDeleted', message: `its Node ${node.name} was deleted` });
 }
 

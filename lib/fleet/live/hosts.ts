@@ -14,6 +14,10 @@ export type Tally = Readonly<
   Record<'surgingPods' | 'heldNodes' | 'gangClaims' | 'leavingClaims' | 'claimsWithSlots', number>
 >;
 
+/** Azure reads an id without regard to case, and its node manager keeps whichever case the VM's metadata has. */
+const machineKey = (providerId: string): string =>
+  providerId.startsWith('azure://') ? providerId.toLowerCase() : providerId;
+
 /** Joins Nodes, claims and pods. The work for one event does not grow with the cluster. */
 export class Hosts {
   /** Fires with the name of a node whose record, claim or pods changed, or that is gone. */
@@ -67,12 +71,12 @@ export class Hosts {
   }
 
   claimOf({ providerId }: Pick<NodeRecord, 'providerId'>): ClaimRecord | undefined {
-    return providerId ? this.#claimsByMachine.get(providerId)[0] : undefined;
+    return providerId ? this.#claimsByMachine.get(machineKey(providerId))[0] : undefined;
   }
 
   /** Returns the claim's host, or undefined until the machine's Node exists. */
   hostOf({ providerId }: Pick<ClaimRecord, 'providerId'>): Host | undefined {
-    const name = providerId ? this.#nodesByMachine.get(providerId).at(-1) : undefined;
+    const name = providerId ? this.#nodesByMachine.get(machineKey(providerId)).at(-1) : undefined;
     return name === undefined ? undefined : this.get(name);
   }
 
@@ -108,8 +112,8 @@ export class Hosts {
     this.#tally.heldNodes +=
       Number(now !== undefined && isOnHold(now)) - Number(before !== undefined && isOnHold(before));
     if (before?.providerId !== now?.providerId) {
-      if (before?.providerId) this.#nodesByMachine.delete(before.providerId, before.name);
-      if (now?.providerId) this.#nodesByMachine.add(now.providerId, now.name);
+      if (before?.providerId) this.#nodesByMachine.delete(machineKey(before.providerId), before.name);
+      if (now?.providerId) this.#nodesByMachine.add(machineKey(now.providerId), now.name);
     }
     this.#touch([(now ?? before)?.name]);
   }
@@ -117,7 +121,9 @@ export class Hosts {
   #claimChanged(now: ClaimRecord | undefined, before: ClaimRecord | undefined): void {
     if (before) this.#index(before, 'delete');
     if (now) this.#index(now, 'add');
-    this.#touch([before, now].flatMap((claim) => this.#nodesByMachine.get(claim?.providerId ?? '')));
+    this.#touch(
+      [before, now].flatMap((claim) => this.#nodesByMachine.get(machineKey(claim?.providerId ?? ''))),
+    );
   }
 
   #index(claim: ClaimRecord, action: 'add' | 'delete'): void {
@@ -125,7 +131,7 @@ export class Hosts {
     if (claim.gang) this.#tally.gangClaims += change;
     if (isLeaving(claim)) this.#tally.leavingClaims += change;
     if (claim.slots.length > 0) this.#tally.claimsWithSlots += change;
-    if (claim.providerId) this.#claimsByMachine[action](claim.providerId, claim);
+    if (claim.providerId) this.#claimsByMachine[action](machineKey(claim.providerId), claim);
     for (const slot of claim.slots) this.#claimsBySlot[action](slot.shape, claim);
   }
 

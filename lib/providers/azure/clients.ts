@@ -3,7 +3,7 @@ import type { ContainerServiceClient } from '@azure/arm-containerservice';
 import type { NetworkManagementClient, NetworkManagementClientOptionalParams } from '@azure/arm-network';
 import type { TokenCredential } from '@azure/identity';
 import { LRUCache } from 'lru-cache';
-import { SECOND } from '../../runtime/clock.ts';
+import { SECOND, systemClock, type Clock } from '../../runtime/clock.ts';
 import {
   endpointsOf,
   identityOf,
@@ -12,6 +12,9 @@ import {
   type AzureEndpoints,
   type EndpointOptions,
 } from './connection.ts';
+import { retryAfterOf } from './faults.ts';
+import { callKindOf, Pacer } from './pacer.ts';
+import { VmPolls } from './polls.ts';
 
 export interface AzureOptions extends EndpointOptions {
   /** The default follows the AZURE_* variables. None is used with a plain-HTTP endpoint. */
@@ -23,6 +26,12 @@ export interface AzureClients {
   readonly compute: ComputeManagementClient;
   readonly network: NetworkManagementClient;
   readonly containerService: ContainerServiceClient;
+}
+
+/** With what keeps the steps of launches and removals within the subscription's allowance. */
+export interface PacedClients extends AzureClients {
+  readonly pacer: Pacer;
+  readonly polls: VmPolls;
 }
 
 export type AzureTransport = NonNullable<NetworkManagementClientOptionalParams['httpClient']>;
@@ -48,12 +57,31 @@ function confinedTo({ origin }: URL): Policy {
   };
 }
 
+const MACHINE_PART = /\/(virtualMachines|networkInterfaces|disks)(\/[^/]+)?$/i;
+
+/** Charges every try of a call. Network also answers 429 for one resource that is busy, which holds up no other. */
+function chargedTo(pacer: Pacer): Policy {
+  return {
+    name: 'charged',
+    async sendRequest(request, next) {
+      const kind = callKindOf(request.method);
+      pacer.charge(kind);
+      const response = await next(request);
+      const isThrottled = response.status === 429 && !response.bodyAsText?.includes('RetryableError');
+      if (isThrottled && MACHINE_PART.test(new URL(request.url).pathname))
+        pacer.pause(kind, retryAfterOf(response.headers));
+      return response;
+    },
+  };
+}
+
 interface ClientSettings {
   readonly subscription: string;
   readonly endpoint: URL;
   readonly maxRetries: number;
   readonly credential?: TokenCredential;
   readonly transport?: AzureTransport;
+  readonly pacer?: Pacer;
 }
 
 /** The packages take most of a second to load, so a plan that asks Azure nothing never loads them. */
@@ -84,6 +112,7 @@ export async function createAzureClients(settings: ClientSettings): Promise<Azur
     if (!settings.credential) pipeline.removePolicy({ name: 'bearerTokenAuthenticationPolicy' });
     if (isPlain(endpoint)) pipeline.removePolicy({ name: 'proxyPolicy' });
     pipeline.addPolicy(confinedTo(endpoint), { afterPhase: 'Sign' });
+    if (settings.pacer) pipeline.addPolicy(chargedTo(settings.pacer), { afterPhase: 'Sign' });
   }
   return clients;
 }
@@ -92,10 +121,13 @@ export async function createAzureClients(settings: ClientSettings): Promise<Azur
 export class AzureConnection {
   readonly #options: AzureOptions;
   readonly #variables: NodeJS.ProcessEnv;
-  readonly #clients = new LRUCache<string, Promise<AzureClients>>({ max: MOST_CLIENTS });
+  readonly #clients = new LRUCache<string, Promise<PacedClients>>({ max: MOST_CLIENTS });
+  readonly #pacers = new LRUCache<string, Pacer>({ max: MOST_CLIENTS });
+  readonly #clock: Clock;
   #credential: Promise<TokenCredential> | undefined;
 
-  constructor(options: AzureOptions, variables: NodeJS.ProcessEnv) {
+  constructor(options: AzureOptions, variables: NodeJS.ProcessEnv, clock = systemClock) {
+    this.#clock = clock;
     this.#options = options;
     this.#variables = variables;
   }
@@ -110,19 +142,26 @@ export class AzureConnection {
   }
 
   /** These neither wait nor retry: the claim's controller does both, and holds up no worker for it. */
-  prompt(subscription: string): Promise<AzureClients> {
+  prompt(subscription: string): Promise<PacedClients> {
     return this.#get(subscription, 0);
   }
 
-  async #get(subscription: string, maxRetries: number): Promise<AzureClients> {
+  async #get(subscription: string, maxRetries: number): Promise<PacedClients> {
     const endpoint = this.endpoints().resourceManager;
     const credential = isPlain(endpoint)
       ? undefined
       : (this.#options.credential ??
         (await (this.#credential ??= loadCredential(identityOf(this.#variables)))));
+    const pacer = this.#pacers.get(subscription.toLowerCase()) ?? new Pacer(this.#clock);
+    this.#pacers.set(subscription.toLowerCase(), pacer);
     const key = `${subscription} ${maxRetries}`;
     const clients =
-      this.#clients.get(key) ?? createAzureClients({ subscription, endpoint, maxRetries, credential });
+      this.#clients.get(key) ??
+      createAzureClients({ subscription, endpoint, maxRetries, credential, pacer }).then((made) => ({
+        ...made,
+        pacer,
+        polls: new VmPolls(this.#clock, made.compute),
+      }));
     this.#clients.set(key, clients);
     return clients;
   }

@@ -10,6 +10,8 @@ export interface Fault {
   /** Every code and message, since a failed operation has its code only in its message. */
   readonly words: string;
   readonly retryAfter?: number;
+  /** The answer as it came, which may quote boot data: read it, and never pass it on. */
+  readonly body?: () => string;
 }
 
 const LONGEST_WORDS = 1200;
@@ -22,7 +24,7 @@ const headers = z.custom<{ get(name: string): string | undefined }>(
 const restError = z.object({
   code: z.string().optional().catch(undefined),
   statusCode: z.number().optional().catch(undefined),
-  response: z.object({ headers }).optional().catch(undefined),
+  response: z.object({ headers, bodyAsText: z.string().nullish() }).optional().catch(undefined),
   details: z
     .object({ error: z.object({ details: z.array(detail) }) })
     .optional()
@@ -38,14 +40,19 @@ function safe(code: string | undefined, message: string): string {
   return words.replace(/[A-Za-z0-9+/]{60,}=*/g, '[removed]').slice(0, LONGEST_WORDS);
 }
 
+export function retryAfterOf(answered: z.output<typeof headers> | undefined): number | undefined {
+  const seconds = Number(answered?.get('retry-after'));
+  return seconds > 0 ? seconds * SECOND : undefined;
+}
+
 export function faultOf(error: unknown): Fault {
   const { code, statusCode, response, details } = restError.safeParse(error).data ?? {};
   const more = (details?.error.details ?? []).map((each) => ` ${each.code}: ${each.message}`).join('');
-  const seconds = Number(response?.headers.get('retry-after'));
   return {
     status: statusCode,
     words: safe(code, describeError(error) + more),
-    retryAfter: seconds > 0 ? seconds * SECOND : undefined,
+    retryAfter: retryAfterOf(response?.headers),
+    body: () => response?.bodyAsText ?? '',
   };
 }
 

@@ -1,12 +1,14 @@
 import type { AzureNodeClass } from '../../api/azure-node-class.ts';
 import { MINUTE } from '../../runtime/clock.ts';
+import type { Environment } from '../environment.ts';
 import type { Machine, MachineRef, ListScope } from '../provider.ts';
 import { azureAttemptOf, vmDisksOf } from './attempt.ts';
 import type { AzureConnection } from './clients.ts';
-import { faultOf, isThrottled } from './faults.ts';
+import { faultOf, isDenied, isThrottled } from './faults.ts';
 import { holdingsOf, listed, machinesIn, remnantsIn } from './inventory.ts';
 import { placeOf, readProviderId, type ResourceGroupRef } from './names.ts';
 import { remove, type Removal } from './removal.ts';
+import { retag } from './retag.ts';
 import { clusterOf, ownerOf } from './tags.ts';
 
 /** Longer than a launch takes from its interface to its VM. One that is slower makes the interface again. */
@@ -33,31 +35,73 @@ export async function listMachines(
   return (await Promise.all(lists)).flat();
 }
 
-/** Neither a remnant that will not go nor a group that cannot be read keeps the others. */
-export async function sweepLeftovers(
-  connection: AzureConnection,
-  cluster: string,
-  listScope: ListScope<AzureNodeClass>,
-  now: number,
-): Promise<string[]> {
-  const errors: unknown[] = [];
-  const found: string[] = [];
-  const sweepGroup = async (place: ResourceGroupRef): Promise<void> => {
-    const holdings = await holdingsOf(await connection.patient(place.subscriptionID), place);
-    const clients = await connection.prompt(place.subscriptionID);
-    found.push(...remnantsIn(holdings, cluster, Infinity));
-    for (const name of remnantsIn(holdings, cluster, now - SWEEP_AFTER)) {
+/** Deletes what launches left behind, and brings the tags of running machines up to date. */
+export class Sweeper {
+  readonly #connection: AzureConnection;
+  readonly #environment: Pick<Environment, 'clusterName' | 'clock' | 'warn'>;
+  /** The groups that may hold something of this cluster's, also after the last class that named one has gone. */
+  readonly #used = new Map<string, ResourceGroupRef>();
+
+  constructor(connection: AzureConnection, environment: Pick<Environment, 'clusterName' | 'clock' | 'warn'>) {
+    this.#connection = connection;
+    this.#environment = environment;
+  }
+
+  remember({ subscriptionID, resourceGroup }: ResourceGroupRef): void {
+    this.#used.set(`${subscriptionID}/${resourceGroup}`, { subscriptionID, resourceGroup });
+  }
+
+  /** Neither a remnant that will not go nor a group that cannot be read keeps the others. */
+  async sweep(listScope: ListScope<AzureNodeClass>): Promise<string[]> {
+    const errors: unknown[] = [];
+    const found: string[] = [];
+    const parameters = [...listScope.parameters, ...[...this.#used.values()].map((place) => ({ ...place }))];
+    this.#used.clear();
+    for (const place of placesOf({ ...listScope, parameters })) {
+      try {
+        found.push(...(await this.#sweepGroup(place, listScope, errors)));
+      } catch (error) {
+        if (!isDenied(faultOf(error))) this.remember(place);
+        errors.push(error);
+      }
+    }
+    if (errors.length > 0) throw errors[0];
+    return found;
+  }
+
+  async #sweepGroup(
+    place: ResourceGroupRef,
+    listScope: ListScope<AzureNodeClass>,
+    errors: unknown[],
+  ): Promise<string[]> {
+    const { clusterName: cluster, clock } = this.#environment;
+    const holdings = await holdingsOf(await this.#connection.patient(place.subscriptionID), place);
+    const clients = await this.#connection.prompt(place.subscriptionID);
+    for (const name of remnantsIn(holdings, cluster, clock.now() - SWEEP_AFTER)) {
       await remove(clients, { cluster, address: { ...place, name }, remnantsOnly: true }).catch(
         (error: unknown) => {
           if (!passes(error)) errors.push(error);
         },
       );
     }
-  };
-  for (const place of placesOf(listScope))
-    await sweepGroup(place).catch((error: unknown) => errors.push(error));
-  if (errors.length > 0) throw errors[0];
-  return found;
+    await retag({
+      clients,
+      cluster,
+      place,
+      holdings,
+      listScope,
+      warn: (message) => this.#environment.warn(message),
+    });
+
+    const vms = holdings.vms.filter((vm) => clusterOf(vm) === cluster);
+    const remnants = remnantsIn(holdings, cluster, Infinity);
+    if (vms.length + remnants.length > 0) this.remember(place);
+    // A VM that is being deleted is no longer listed as a machine, and may yet leave its interface behind.
+    return [
+      ...remnants,
+      ...vms.flatMap(({ name = '', provisioningState }) => (provisioningState === 'Deleting' ? [name] : [])),
+    ];
+  }
 }
 
 /** Azure will take the same delete later. */

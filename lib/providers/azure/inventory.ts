@@ -1,5 +1,6 @@
 import type { VirtualMachine } from '@azure/arm-compute';
 import type { Machine } from '../provider.ts';
+import { vmDisksOf } from './attempt.ts';
 import type { AzureClients } from './clients.ts';
 import { allItems, faultOf } from './faults.ts';
 import { azureProviderId, isMachineOf, machineOfDisk, zoneLabel, type ResourceGroupRef } from './names.ts';
@@ -35,6 +36,11 @@ export async function holdingsOf(
     listed(compute.disks.listByResourceGroup(resourceGroup)),
   ]);
   return { nics, disks, vms: await listed(compute.virtualMachines.list(resourceGroup)) };
+}
+
+/** The managed disks that came with the VM, and none that was attached since, such as a pod's volume. */
+export function ownDisksOf(vm: VirtualMachine): string[] {
+  return vmDisksOf(vm).filter((disk) => machineOfDisk(disk) === vm.name);
 }
 
 const preparedAt = (part: MachinePart): number => Date.parse(azureTagsOf(part)[PREPARED_AT] ?? '') || 0;

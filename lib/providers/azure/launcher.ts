@@ -1,10 +1,12 @@
 import type { VirtualMachine } from '@azure/arm-compute';
 import { LRUCache } from 'lru-cache';
 import { upTo } from '../../model/grouped.ts';
+import { Label } from '../../model/labels.ts';
 import { SECOND } from '../../runtime/clock.ts';
-import { orMisconfigured, type LaunchOutcome } from '../provider.ts';
+import { orMisconfigured, type LaunchOutcome, type LaunchRequest } from '../provider.ts';
+import { TypeDenials } from '../type-denials.ts';
 import { vmDisksOf, withCustomData, type AzureAttempt } from './attempt.ts';
-import type { AzureClients } from './clients.ts';
+import type { PacedClients } from './clients.ts';
 import {
   describeFault,
   faultOf,
@@ -14,22 +16,24 @@ import {
   unlessNotFound,
   type Fault,
 } from './faults.ts';
+import { labelsFromName } from './hardware-labels.ts';
 import { azureProviderId } from './names.ts';
-import { azureRefusalOf, isBusy, isDefinite, type Offered } from './refusals.ts';
+import type { CallKind } from './pacer.ts';
+import { isPolicyDenial, policyRefusalOf } from './policy.ts';
+import { VM_POLL } from './polls.ts';
+import { azureRefusalOf, isBusy, isDefinite } from './refusals.ts';
 import { remove } from './removal.ts';
 import type { Sizes } from './sizes.ts';
 import { clusterOf, ownerOf, type TaggedResource } from './tags.ts';
 
-/** Azure allows one VM 12 reads a minute, after a burst of 36. */
-const VM_POLL = 5 * SECOND;
 const QUICK_POLL = SECOND;
 const THROTTLED_PAUSE = 10 * SECOND;
 const MOST_FAILURES = 5000;
 
 export interface Launch {
-  readonly clients: AzureClients;
+  readonly clients: PacedClients;
   readonly attempt: AzureAttempt;
-  readonly offered: Offered;
+  readonly request: LaunchRequest;
   /** Throws a Misconfiguration. */
   readonly customData: () => Promise<string | undefined>;
   readonly sizes: () => Promise<Sizes>;
@@ -44,6 +48,15 @@ function throttled(fault: Fault): LaunchOutcome {
   );
 }
 
+/** Undefined if the step may begin. Only a launch that has no VM yet is excused for its wait. */
+function turnOf({ clients }: Launch, kind: CallKind): LaunchOutcome | undefined {
+  const after = clients.pacer.wait(kind);
+  const message = `waiting for a turn within Azure's limit on ${kind}s`;
+  return after > 0 ? { kind: 'pending', after, message, queued: kind === 'write' } : undefined;
+}
+
+const creating = (name: string): LaunchOutcome => pending(VM_POLL, `Azure is creating the VM ${name}`);
+
 /**
  * Takes a launch one step on from what Azure shows now: the interface, then the VM. It keeps no poller, so any
  * process can take the next step.
@@ -52,19 +65,26 @@ export class Launcher {
   readonly #cluster: string;
   /** What to report once a failed create is cleared away, by name. A restart forgets it, and costs one more try. */
   readonly #failures = new LRUCache<string, LaunchOutcome>(upTo(MOST_FAILURES));
+  readonly #denials = new TypeDenials((size) => labelsFromName(size)[Label.family] ?? size);
 
   constructor(cluster: string) {
     this.#cluster = cluster;
   }
 
   async step(launch: Launch): Promise<LaunchOutcome> {
-    const { resourceGroup, name } = launch.attempt.address;
+    const { address } = launch.attempt;
+    const { resourceGroup, name } = address;
+    const { polls } = launch.clients;
     const failure = this.#failures.get(name);
     if (failure) return this.#fail(launch, failure);
+    const turn = turnOf(launch, 'read');
+    if (turn) return turn;
+    if (await polls.isStill(address, 'Creating')) return creating(name);
     try {
       const { virtualMachines } = launch.clients.compute;
       const vm = await unlessNotFound(virtualMachines.get(resourceGroup, name, { expand: 'instanceView' }));
-      return await (vm ? this.#follow(launch, vm) : this.#create(launch));
+      polls.saw(address, vm?.provisioningState);
+      return await (vm ? this.#follow(launch, vm) : (turnOf(launch, 'write') ?? this.#create(launch)));
     } catch (error) {
       const fault = faultOf(error);
       if (isThrottled(fault)) return throttled(fault);
@@ -87,13 +107,15 @@ export class Launcher {
     const { address } = launch.attempt;
     const taken = this.#nameIsTaken(launch, vm);
     if (taken) return taken;
-    if (vm.provisioningState === 'Succeeded')
+    if (vm.provisioningState === 'Succeeded') {
+      this.#denials.launched(launch.request);
       return { kind: 'launched', providerId: azureProviderId(address) };
+    }
     if (vm.provisioningState === 'Failed') return this.#refuse(launch, faultOfVm(vm));
     if (vm.provisioningState === 'Deleting') {
       return this.#fail(launch, { kind: 'reprepare', message: `the VM ${address.name} was being deleted` });
     }
-    return pending(VM_POLL, `Azure is creating the VM ${address.name}`);
+    return creating(address.name);
   }
 
   async #create(launch: Launch): Promise<LaunchOutcome> {
@@ -111,6 +133,7 @@ export class Launcher {
       const refused = await this.#write(
         launch,
         networkInterfaces.beginCreateOrUpdate(resourceGroup, name, attempt.nic),
+        'interface',
       );
       if (refused) return refused;
       nic = await networkInterfaces.get(resourceGroup, name);
@@ -125,13 +148,18 @@ export class Launcher {
     // A PUT over a VM that exists would be an update, so Azure is told to refuse one.
     const vm = withCustomData(attempt.vm, boot.text);
     const put = clients.compute.virtualMachines.createOrUpdate(resourceGroup, name, vm, { ifNoneMatch: '*' });
-    return (
-      (await this.#write(launch, put.submitted())) ?? pending(QUICK_POLL, `Azure is creating the VM ${name}`)
-    );
+    const refused = await this.#write(launch, put.submitted(), 'vm');
+    if (refused) return refused;
+    clients.polls.saw(attempt.address, 'Creating');
+    return pending(QUICK_POLL, `Azure is creating the VM ${name}`);
   }
 
   /** Undefined if Azure took the write. Throws if that cannot be told. */
-  async #write(launch: Launch, writing: Promise<unknown>): Promise<LaunchOutcome | undefined> {
+  async #write(
+    launch: Launch,
+    writing: Promise<unknown>,
+    part: 'interface' | 'vm',
+  ): Promise<LaunchOutcome | undefined> {
     try {
       await writing;
       return undefined;
@@ -139,15 +167,25 @@ export class Launcher {
       const fault = faultOf(error);
       if (isThrottled(fault)) return throttled(fault);
       if (isBusy(fault)) return pending(QUICK_POLL, describeFault(fault));
+      if (part === 'vm' && isPolicyDenial(fault)) return this.#forbid(launch, fault);
       if (isDefinite(fault)) return this.#refuse(launch, fault);
       throw error;
     }
   }
 
+  async #forbid(launch: Launch, fault: Fault): Promise<LaunchOutcome> {
+    const { request } = launch;
+    const isFaultOfClass = (): boolean => this.#denials.isFaultOfClass(request);
+    return this.#fail(
+      launch,
+      policyRefusalOf(fault, request.shape.instanceType, await launch.sizes(), isFaultOfClass),
+    );
+  }
+
   async #refuse(launch: Launch, fault: Fault): Promise<LaunchOutcome> {
     // Throttling inside Azure's own operation says nothing against the offering.
     if (isThrottled(fault)) return this.#fail(launch, { kind: 'reprepare', message: describeFault(fault) });
-    return this.#fail(launch, azureRefusalOf(fault, launch.offered, await launch.sizes()));
+    return this.#fail(launch, azureRefusalOf(fault, launch.request.shape, await launch.sizes()));
   }
 
   /**

@@ -1,10 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { CapacityType } from '../../model/labels.ts';
-import { HOUR, type Clock } from '../../runtime/clock.ts';
+import { HOUR, SECOND, sleep, type Clock } from '../../runtime/clock.ts';
 import { CachedTable, type PriceSource, type Table } from '../price-table.ts';
+import { isPlain } from './connection.ts';
+import { retryAfterOf } from './faults.ts';
 
 const MOST_REGIONS = 50;
+const TRIES = 4;
+const PAGE_TIMEOUT = 15 * SECOND;
 
 /** Dollars an hour. Undefined when the price is not known, and never zero. */
 export type AzurePriceList = (size: string, capacityType: CapacityType) => number | undefined;
@@ -40,7 +44,7 @@ export function priceTable(items: readonly PriceItem[], now: number): Table {
   return new Map(
     items
       .filter((each) => each.type === 'Consumption' && each.retailPrice > 0 && start(each) <= now)
-      .filter(({ productName }) => !/ Windows$|Cloud ?Services$/i.test(productName))
+      .filter(({ productName }) => !/\b(Windows|Win)\b|Cloud ?Services$/i.test(productName))
       .filter(({ meterName }) => !meterName.endsWith(' Low Priority'))
       .toSorted((a, b) => start(a) - start(b))
       .map((each) => [
@@ -48,6 +52,30 @@ export function priceTable(items: readonly PriceItem[], now: number): Table {
         each.retailPrice,
       ]),
   );
+}
+
+/** Goes through the SDK's transport, and so through the same proxy. Throttling and passing faults are tried again. */
+async function readPage(url: URL, clock: Clock, abortSignal: AbortSignal): Promise<string> {
+  const sdk = await import('@azure/core-rest-pipeline');
+  const pipeline = sdk.createEmptyPipeline();
+  pipeline.addPolicy(sdk.decompressResponsePolicy());
+  if (!isPlain(url)) pipeline.addPolicy(sdk.proxyPolicy());
+  const settings = {
+    url: url.href,
+    abortSignal,
+    timeout: PAGE_TIMEOUT,
+    allowInsecureConnection: isPlain(url),
+  };
+  for (let tried = 1; ; tried++) {
+    const isLast = (): boolean => tried === TRIES || abortSignal.aborted;
+    const response = await pipeline
+      .sendRequest(sdk.createDefaultHttpClient(), sdk.createPipelineRequest(settings))
+      .catch((error: unknown) => (isLast() ? Promise.reject(error) : undefined));
+    if (response?.status === 200) return response.bodyAsText ?? '';
+    if (response && (isLast() || (response.status < 500 && response.status !== 429)))
+      throw new Error(`the price API answered ${response.status}`);
+    await sleep(clock, retryAfterOf(response?.headers) ?? tried * SECOND, abortSignal);
+  }
 }
 
 async function read({ endpoint, location, clock }: PriceOptions, signal: AbortSignal): Promise<Table> {
@@ -60,9 +88,7 @@ async function read({ endpoint, location, clock }: PriceOptions, signal: AbortSi
   );
   while (url) {
     if (url.origin !== endpoint.origin) throw new Error(`the next page is on another host, ${url.host}`);
-    const response: Response = await fetch(url, { signal, redirect: 'error' });
-    const body = await response.text();
-    if (!response.ok) throw new Error(`the price API answered ${response.status}`);
+    const body = await readPage(url, clock, signal);
     const { data } = page.safeParse(JSON.parse(body));
     if (!data) throw new Error('the price API answered with no list');
     items.push(...data.Items);

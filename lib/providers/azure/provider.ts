@@ -22,10 +22,11 @@ import { catalogSizes, liveSizes, type SizeCandidate } from './candidates.ts';
 import { AzureConnection, type AzureOptions } from './clients.ts';
 import { checkedUserData, customData } from './custom-data.ts';
 import { describeFault, faultOf, isDenied } from './faults.ts';
-import { listMachines, sweepLeftovers, terminateVm } from './fleet.ts';
+import { listMachines, Sweeper, terminateVm } from './fleet.ts';
 import { exactImage, readImage } from './images.ts';
 import { Launcher } from './launcher.ts';
 import { AzurePrices } from './prices.ts';
+import { cachedQuotas, withinQuotas, type QuotaReader } from './quota.ts';
 import { release } from './removal.ts';
 import { planAttempt, preview, type Preview } from './requests.ts';
 import { resolveAzureClass, type ResolvedAzureClass } from './resolve.ts';
@@ -55,6 +56,8 @@ export class AzureProvider implements Provider<AzureNodeClass> {
   readonly #environment: Environment;
   readonly #connection: AzureConnection;
   readonly #sizes: SizeReader;
+  readonly #quotas: QuotaReader;
+  readonly #sweeper: Sweeper;
   readonly #prices: AzurePrices;
   readonly #launcher: Launcher;
   /** A plan asks Azure only for what its input leaves open. */
@@ -65,7 +68,9 @@ export class AzureProvider implements Provider<AzureNodeClass> {
   constructor(environment: Environment, options: AzureOptions = {}) {
     const { clock, clusterName, client } = environment;
     this.#environment = environment;
-    this.#connection = new AzureConnection(options, process.env);
+    this.#connection = new AzureConnection(options, process.env, clock);
+    this.#quotas = cachedQuotas(this.#connection, environment);
+    this.#sweeper = new Sweeper(this.#connection, environment);
     this.#sizes = cachedSizes(this.#connection, clock);
     this.#prices = new AzurePrices({ clock, warn: (message) => environment.warn(message) });
     this.#launcher = new Launcher(clusterName);
@@ -97,8 +102,10 @@ export class AzureProvider implements Provider<AzureNodeClass> {
 
   async #candidates({ subscriptionID, location }: AzureSpec, catalog: Catalog): Promise<SizeCandidate[]> {
     const sizes = await this.#sizes(subscriptionID, location).catch(blaming('spec.subscriptionID'));
-    if (catalog) return catalogSizes(catalog, location, sizes);
-    return liveSizes(sizes, await this.#prices.current(this.#connection.endpoints().prices, location));
+    const candidates = catalog
+      ? catalogSizes(catalog, location, sizes)
+      : liveSizes(sizes, await this.#prices.current(this.#connection.endpoints().prices, location));
+    return withinQuotas(candidates, await this.#quotas(subscriptionID, location));
   }
 
   prepare(request: Request): Promise<Preparation> {
@@ -123,10 +130,11 @@ export class AzureProvider implements Provider<AzureNodeClass> {
   async launch(request: Request, parameters: LaunchParameters): Promise<LaunchOutcome> {
     const attempt = storedAttempt(parameters);
     const { subscriptionID } = attempt.address;
+    this.#sweeper.remember(attempt.address);
     return this.#launcher.step({
       clients: await this.#connection.prompt(subscriptionID),
       attempt,
-      offered: request.shape,
+      request,
       customData: () => customData(request.nodeClass.spec, request, this.#environment),
       // Without them, a spent quota rules out only the size that met it.
       sizes: () => this.#sizes(subscriptionID, attempt.vm.location).catch(() => new Map()),
@@ -138,8 +146,7 @@ export class AzureProvider implements Provider<AzureNodeClass> {
   }
 
   sweep(listScope: ListScope<AzureNodeClass>): Promise<string[]> {
-    const { clusterName, clock } = this.#environment;
-    return sweepLeftovers(this.#connection, clusterName, listScope, clock.now());
+    return this.#sweeper.sweep(listScope);
   }
 
   release({ providerId }: Machine): Promise<void> {

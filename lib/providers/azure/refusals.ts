@@ -1,13 +1,17 @@
 import { HOUR, MINUTE } from '../../runtime/clock.ts';
 import type { Misconfigured, OfferingScope, OneOffering, Unavailable } from '../provider.ts';
 import { describeFault, isDenied, type Fault } from './faults.ts';
+import { describeDenial, isPolicyDenial } from './policy.ts';
 import type { Sizes } from './sizes.ts';
 
 export type Offered = OneOffering;
 
-const SOLD_OUT_PAUSE = 5 * MINUTE;
+/** Each try is a create and a delete, so an on-demand size rests as long as a claim has to come up. */
+const SOLD_OUT_PAUSE = { spot: 5 * MINUTE, other: 15 * MINUTE };
 /** Quota comes back as soon as any VM of the subscription ends. */
 const QUOTA_PAUSE = 5 * MINUTE;
+/** A limit of 0 changes only when Azure grants a request. */
+const NO_QUOTA_PAUSE = 30 * MINUTE;
 const SUBNET_PAUSE = 2 * MINUTE;
 const UNEXPLAINED_PAUSE = MINUTE;
 
@@ -43,6 +47,24 @@ function overQuota({ words }: Fault, { instanceType, capacityType }: Offered, si
     .map(({ name }) => ({ instanceType: name, capacityType }));
 }
 
+/** A family shares its hosts, so where one size found no room a larger one finds none. Only a `Zonal` code spares other zones. */
+function soldOutWith(
+  { words }: Fault,
+  { instanceType, zone, capacityType }: Offered,
+  sizes: Sizes,
+): OfferingScope[] {
+  const asked = sizes.get(instanceType);
+  const larger = [...sizes.values()]
+    .filter(
+      ({ quotaFamily, cores }) =>
+        asked?.quotaFamily && quotaFamily === asked.quotaFamily && cores > asked.cores,
+    )
+    .map(({ name }) => name);
+  return /Zonal/.test(SOLD_OUT.exec(words)?.[0] ?? '')
+    ? larger.map((name) => ({ instanceType: name, zone, capacityType }))
+    : [instanceType, ...larger].map((name) => ({ instanceType: name, capacityType }));
+}
+
 /** What to make of a create that Azure has certainly not carried out. */
 export function azureRefusalOf(fault: Fault, offered: Offered, sizes: Sizes): Unavailable | Misconfigured {
   const { instanceType, zone, capacityType } = offered;
@@ -57,16 +79,24 @@ export function azureRefusalOf(fault: Fault, offered: Offered, sizes: Sizes): Un
   });
   const itself = { instanceType, zone, capacityType };
 
-  if (SOLD_OUT.test(words)) return unavailable(itself, SOLD_OUT_PAUSE, `${offering} is sold out`);
+  if (isPolicyDenial(fault)) return { kind: 'misconfigured', field: 'spec', message: describeDenial(fault) };
+  if (SOLD_OUT.test(words)) {
+    const pause = SOLD_OUT_PAUSE[capacityType === 'spot' ? 'spot' : 'other'];
+    return {
+      ...unavailable(itself, pause, `${offering} is sold out`),
+      also: soldOutWith(fault, offered, sizes),
+    };
+  }
   if (/\bSkuNotAvailable\b/.test(words)) {
     // For spot it means no capacity just now. Otherwise it is a restriction on the subscription, which lasts.
-    const pause = capacityType === 'spot' ? SOLD_OUT_PAUSE : HOUR;
+    const pause = capacityType === 'spot' ? SOLD_OUT_PAUSE.spot : HOUR;
     return unavailable(itself, pause, `${offering} is sold out, or closed to this subscription`);
   }
   if (QUOTA.test(words)) {
     const what = `the quota has no room for ${capacityType} ${instanceType}: ask Azure to raise it`;
     const also = overQuota(fault, offered, sizes);
-    return { ...unavailable({ instanceType, capacityType }, QUOTA_PAUSE, what), also };
+    const pause = /Current Limit: 0\b/i.test(words) ? NO_QUOTA_PAUSE : QUOTA_PAUSE;
+    return { ...unavailable({ instanceType, capacityType }, pause, what), also };
   }
   if (/\bSubnetIsFull\b/.test(words)) return unavailable({}, SUBNET_PAUSE, 'the subnet has no free address');
 

@@ -1,10 +1,10 @@
 import type { Disk } from '@azure/arm-compute';
 import { Tag } from '../provider.ts';
-import type { AzureClients, AzureConnection } from './clients.ts';
+import type { AzureClients, AzureConnection, PacedClients } from './clients.ts';
 import { unlessNotFound } from './faults.ts';
-import { holdingsOf, listed } from './inventory.ts';
+import { listed, ownDisksOf } from './inventory.ts';
 import { machineOfDisk, readProviderId, type Address } from './names.ts';
-import { clusterOf, PREPARED_AT, toAzureTags, type TaggedResource } from './tags.ts';
+import { CLASS_KEYS, clusterOf, PREPARED_AT, toAzureTags, type TaggedResource } from './tags.ts';
 
 export interface Removal {
   readonly cluster: string;
@@ -39,13 +39,22 @@ const isGoing = ({ provisioningState }: { provisioningState?: string }): boolean
  * One step towards nothing being left, from whatever is there now. A VM takes its interface and disks with it,
  * but one whose create failed may never have held them. It is gone only once a read finds nothing.
  */
-export async function remove(clients: AzureClients, removal: Removal): Promise<'gone' | 'terminating'> {
-  const { compute, network } = clients;
-  const { resourceGroup, name } = removal.address;
+export async function remove(clients: PacedClients, removal: Removal): Promise<'gone' | 'terminating'> {
+  const { compute, network, pacer, polls } = clients;
+  const { address } = removal;
+  const { resourceGroup, name } = address;
+  if (pacer.wait('read') > 0 || pacer.wait('delete') > 0) return 'terminating';
+  if (await polls.isStill(address, 'Deleting')) return 'terminating';
   const vm = await unlessNotFound(compute.virtualMachines.get(resourceGroup, name));
+  polls.saw(address, vm?.provisioningState);
   if (vm) {
     if (removal.remnantsOnly || clusterOf(vm) !== removal.cluster) return 'gone';
-    if (!isGoing(vm)) await unlessNotFound(compute.virtualMachines.delete(resourceGroup, name).submitted());
+    if (isGoing(vm)) return 'terminating';
+    // The node has been drained, so nothing is gained by waiting for its system to shut down.
+    await unlessNotFound(
+      compute.virtualMachines.delete(resourceGroup, name, { forceDeletion: true }).submitted(),
+    );
+    polls.saw(address, 'Deleting');
     return 'terminating';
   }
 
@@ -66,7 +75,9 @@ export async function remove(clients: AzureClients, removal: Removal): Promise<'
 }
 
 const OURS = new Set(
-  Object.keys(toAzureTags(Object.fromEntries([...Object.values(Tag), PREPARED_AT].map((key) => [key, ''])))),
+  Object.keys(
+    toAzureTags(Object.fromEntries([...Object.values(Tag), PREPARED_AT, CLASS_KEYS].map((key) => [key, '']))),
+  ),
 );
 
 function untagged({ tags = {} }: TaggedResource): { tags: Record<string, string> } {
@@ -82,13 +93,15 @@ export async function release(
   const address = readProviderId(providerId);
   if (!address) return;
   const { name, resourceGroup } = address;
-  const clients = await connection.patient(address.subscriptionID);
-  const { vms, nics, disks } = await holdingsOf(clients, address);
+  const { compute, network } = await connection.patient(address.subscriptionID);
   const isOurs = (part: TaggedResource): boolean => clusterOf(part) === cluster;
-  for (const disk of disks.filter((each) => isOurs(each) && machineOfDisk(each.name ?? '') === name)) {
-    await clients.compute.disks.beginUpdateAndWait(resourceGroup, disk.name ?? '', untagged(disk));
+  const vm = await unlessNotFound(compute.virtualMachines.get(resourceGroup, name));
+  if (!vm || !isOurs(vm)) return;
+  for (const disk of ownDisksOf(vm)) {
+    const found = await unlessNotFound(compute.disks.get(resourceGroup, disk));
+    if (found && isOurs(found)) await compute.disks.beginUpdateAndWait(resourceGroup, disk, untagged(found));
   }
-  const [nic, vm] = [nics, vms].map((parts) => parts.find((part) => isOurs(part) && part.name === name));
-  if (nic) await clients.network.networkInterfaces.updateTags(resourceGroup, name, untagged(nic));
-  if (vm) await clients.compute.virtualMachines.beginUpdateAndWait(resourceGroup, name, untagged(vm));
+  const nic = await unlessNotFound(network.networkInterfaces.get(resourceGroup, name));
+  if (nic && isOurs(nic)) await network.networkInterfaces.updateTags(resourceGroup, name, untagged(nic));
+  await compute.virtualMachines.beginUpdateAndWait(resourceGroup, name, untagged(vm));
 }

@@ -3,11 +3,11 @@ import type { Ec2NodeClass } from '../../api/ec2-node-class.ts';
 import { upTo } from '../../model/grouped.ts';
 import { MINUTE, SECOND, type Clock } from '../../runtime/clock.ts';
 import type { LaunchOutcome, LaunchRequest } from '../provider.ts';
+import { TypeDenials } from '../type-denials.ts';
 import type { Ec2Fault } from './refusals.ts';
 
 type Request = LaunchRequest<Ec2NodeClass>;
 
-const FAMILIES_TO_BLAME_CLASS = 5;
 /** This outlasts a pool's first few pauses, so that each round after one gets further through the types. */
 const DENIED_FOR = 30 * MINUTE;
 /** EC2 gets this long to see an instance profile or a launch template that Updraft has just made. */
@@ -15,16 +15,10 @@ const PROPAGATION = MINUTE;
 const PROPAGATION_POLL = 5 * SECOND;
 const MOST_REMEMBERED = 20_000;
 
-/** What the launches of one version of a node class have shown. */
-interface Evidence {
-  readonly launchedTypes: Set<string>;
-  readonly refusedFamilies: Set<string>;
-}
-
 /** Decides whether a refusal that looks like the node class's fault is one, from what other calls were told. */
 export class Doubts {
   readonly #clock: Clock;
-  readonly #classes = new LRUCache<string, Evidence>(upTo(MOST_REMEMBERED));
+  readonly #denials = new TypeDenials((type) => type.replace(/\..*/, ''));
   /** When each claim was first told that its profile or its template is missing. */
   readonly #missedAt = new LRUCache<string, number>(upTo(MOST_REMEMBERED));
 
@@ -33,14 +27,12 @@ export class Doubts {
   }
 
   launched(request: Request): void {
-    const { launchedTypes, refusedFamilies } = this.#evidence(request);
-    launchedTypes.add(request.shape.instanceType);
-    refusedFamilies.clear();
+    this.#denials.launched(request);
   }
 
   settle(request: Request, { doubt, ...fault }: Ec2Fault): LaunchOutcome {
     const { message } = fault;
-    if (doubt === 'type' && !this.#isFaultOfClass(request)) {
+    if (doubt === 'type' && !this.#denials.isFaultOfClass(request)) {
       const { instanceType } = request.shape;
       return { kind: 'unavailable', scope: { instanceType }, retryAfter: DENIED_FOR, message };
     }
@@ -57,29 +49,5 @@ export class Doubts {
       return isOwnProfile ? { ...fault, field: 'spec.role' } : fault;
     const awaited = isOwnProfile ? 'instance profile' : 'launch template';
     return { kind: 'pending', after: PROPAGATION_POLL, message: `waiting for EC2 to see the new ${awaited}` };
-  }
-
-  /**
-   * A policy may allow few types, so refusals say nothing against a class that has launched others. That ends when one
-   * of those is refused too, since something has then changed.
-   */
-  #isFaultOfClass(request: Request): boolean {
-    const { instanceType } = request.shape;
-    const { launchedTypes, refusedFamilies } = this.#evidence(request);
-    if (launchedTypes.has(instanceType)) {
-      launchedTypes.clear();
-      refusedFamilies.clear();
-    }
-    refusedFamilies.add(instanceType.replace(/\..*/, ''));
-    if (launchedTypes.size > 0 || refusedFamilies.size < FAMILIES_TO_BLAME_CLASS) return false;
-    refusedFamilies.clear();
-    return true;
-  }
-
-  #evidence({ nodeClass: { metadata } }: Request): Evidence {
-    const key = [metadata.name, metadata.uid, metadata.generation].join('/');
-    const evidence = this.#classes.get(key) ?? { launchedTypes: new Set(), refusedFamilies: new Set() };
-    this.#classes.set(key, evidence);
-    return evidence;
   }
 }

@@ -14,7 +14,11 @@ const LINKED = {
   versions: 'read',
   snapshots: 'read',
   disks: 'write',
+  diskEncryptionSets: 'read',
 };
+
+/** A disk that is copied from a snapshot needs these on it too (kubernetes/kubernetes, issue 93020). */
+const COPYING = ['disks', 'snapshots'].map((type) => `Microsoft.Compute/${type}/beginGetAccess/action`);
 
 export function actionsOf({ method, path, body }) {
   // Prices are open to all.
@@ -24,5 +28,8 @@ export function actionsOf({ method, path, body }) {
   if (gallery) return [`Microsoft.Compute/locations/${gallery}/images${versions}/read`];
   const named = JSON.stringify(body ?? {}).match(/(?<=")\/subscriptions\/[^"]+/g) ?? [];
   const linked = named.map(typeOf).map((type) => `${type}/${LINKED[type.split('/').at(-1)]}`);
-  return [`${typeOf(path)}/${VERBS[method]}`, ...linked];
+  const copies = body?.properties?.storageProfile?.dataDisks?.some(
+    ({ createOption }) => createOption === 'Copy',
+  );
+  return [`${typeOf(path)}/${VERBS[method]}`, ...linked, ...(copies ? COPYING : [])];
 }
