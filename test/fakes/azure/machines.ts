@@ -193,11 +193,11 @@ export function deleteMachine(azure, vm) {
   return { status: 202, operation: azure.operate(azure.times.delete, () => removeMachine(azure, vm)) };
 }
 
-export function instanceView({ properties, hidden: { failure, running } }) {
+export function instanceView({ properties, hidden: { failure, running, power = 'running' } }) {
   const state = properties.provisioningState.toLowerCase();
   const provisioning =
     state === 'failed'
       ? { code: `ProvisioningState/failed/${failure.code}`, level: 'Error', message: failure.message }
       : { code: `ProvisioningState/${state}`, level: 'Info' };
-  return { statuses: [provisioning, ...(running ? [{ code: 'PowerState/running', level: 'Info' }] : [])] };
+  return { statuses: [provisioning, ...(running ? [{ code: `PowerState/${power}`, level: 'Info' }] : [])] };
 }

@@ -1,3 +1,4 @@
+import { routeBuilders } from './builders.ts';
 import { deleteDisk, putDisk } from './disks.ts';
 import { readPublished } from './images.ts';
 import { deleteInterface, putInterface } from './interfaces.ts';
@@ -74,6 +75,8 @@ export function route(azure, call) {
   if (group && ![GROUP, 'network', 'images', 'clusters'].some((each) => sameId(each, group)))
     refuse(404, 'ResourceGroupNotFound', `Resource group '${group}' could not be found.`);
 
+  const ofBuilders = routeBuilders(azure, call);
+  if (ofBuilders) return ofBuilders;
   if (method === 'GET') {
     const found = read(azure, call);
     return { status: 200, body: Array.isArray(found) ? page(azure, call, found) : found };

@@ -11,9 +11,12 @@ import { describeFault, faultOf, unlessNotFound } from '../faults.ts';
 import { cachedSizes } from '../sizes.ts';
 import { readBase } from './base.ts';
 import { archOf, checkDefinition } from './definition.ts';
-import { builderDiskGiB, builderSize, type BakePlan } from './machine.ts';
+import { baseGiBOf, builderSize, checkDiskSize, LARGEST_DISK_GIB, type BakePlan } from './machine.ts';
 import { pathOf, placesOf } from './places.ts';
 import { AzureSite } from './site.ts';
+
+/** The default of a class's osDisk.sizeGB. */
+const USUAL_DISK_GB = 128;
 
 function checkBakeable({ artifactStreaming }: WrittenAzureSpec, { builderIdentity }: BakeOptions): void {
   if (artifactStreaming.enabled) {
@@ -27,11 +30,16 @@ function checkBakeable({ artifactStreaming }: WrittenAzureSpec, { builderIdentit
   if (problem) throw new Misconfiguration('--builder-identity', problem.message);
 }
 
-/** The class's other kinds of image are removed, and its disk is raised if it could not hold this one. */
-function bakedFor({ image, osDisk }: WrittenAzureSpec, id: string, sizeGB: number): Baked {
+/**
+ * The class's other kinds of image are removed. A disk that could not hold this one grows by as much as the image did,
+ * since a kubelet on a full disk evicts its pods.
+ */
+function bakedFor({ image, osDisk }: WrittenAzureSpec, plan: BakePlan, id: string, imageGiB: number): Baked {
   const removed = Object.fromEntries(Object.keys(image ?? {}).map((field) => [field, null]));
-  const isTooSmall = osDisk.sizeGB !== undefined && osDisk.sizeGB < sizeGB;
-  return { id, change: { image: { ...removed, id }, ...(isTooSmall && { osDisk: { sizeGB } }) } };
+  const had = osDisk.sizeGB ?? USUAL_DISK_GB;
+  const room = Math.max(0, Math.min(had, USUAL_DISK_GB) - baseGiBOf(plan));
+  const sizeGB = Math.min(imageGiB + room, LARGEST_DISK_GIB);
+  return { id, change: { image: { ...removed, id }, ...(had < imageGiB && { osDisk: { sizeGB } }) } };
 }
 
 /** AKS's subnet has no way out of its own. The builder stays out of the pool that Services send traffic to. */
@@ -62,7 +70,7 @@ export class AzureBaker implements Baker<AzureNodeClass> {
         : new BakeError(`could not read from Azure: ${describeFault(fault)}`);
     });
     return new AzureSite(this.#connection, this.#environment.clock, plan, (id, sizeGB) =>
-      bakedFor(nodeClass.spec, id, sizeGB),
+      bakedFor(nodeClass.spec, plan, id, sizeGB),
     );
   }
 
@@ -74,6 +82,7 @@ export class AzureBaker implements Baker<AzureNodeClass> {
     const { spec, cluster } = completed;
     const { subscriptionID: subscription, location, subnetID, networkSecurityGroupID, tags } = spec;
     const { image, traits, source, current } = await readBase(connection, written, completed, options);
+    checkDiskSize(image, options);
     const arch = archOf(traits);
     const clusterGroup = cluster && groupOfId(cluster.id)?.resourceGroup;
     const { workshop, output } = placesOf({
@@ -110,7 +119,7 @@ export class AzureBaker implements Baker<AzureNodeClass> {
       baseTraits: traits,
       source,
       size: builderSize(sizes, definition ?? traits, options),
-      diskGiB: builderDiskGiB(image, options),
+      diskGiB: options.diskGiB,
       subnetID,
       networkSecurityGroupID,
       outboundPools: outboundPoolsOf(completed),

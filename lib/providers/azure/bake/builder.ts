@@ -1,15 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import type { VirtualMachine, VirtualMachineRunCommandInstanceView } from '@azure/arm-compute';
 import { MINUTE, type Clock } from '../../../runtime/clock.ts';
-import { BakeError } from '../../baker.ts';
+import { BakeError, type BakeRun } from '../../baker.ts';
 import type { AzureClients } from '../clients.ts';
 import type { Definition } from '../gallery.ts';
+import type { AutoShutdown } from './auto-shutdown.ts';
 import { accepted, STEP_LIMIT, type Calls } from './calls.ts';
 import { builderInterface, builderMachine, type BakePlan } from './machine.ts';
-import { command, COMMAND_MINUTES, lastAct, scheduled, SHOW_WIPE_LOG } from './scripts.ts';
+import { bakeTags } from './places.ts';
+import { command, COMMAND_MINUTES, IDLE_MINUTES, lastAct, scheduled, SHOW_WIPE_LOG } from './scripts.ts';
 
 const WIPE_LIMIT = 15 * MINUTE;
 const ENDED = ['Succeeded', 'Failed', 'TimedOut', 'Canceled'];
+
+type Clients = AzureClients & { readonly schedule: AutoShutdown };
 
 /** Azure keeps the last 4 KB of each stream. */
 function outputOf({
@@ -30,14 +34,17 @@ function outputOf({
 
 /** The builder's VM. It takes managed run commands, since the other kind ends after 90 minutes and gives no status. */
 export class BuilderVm {
-  readonly #clients: AzureClients;
+  readonly #clients: Clients;
   readonly #calls: Calls;
   readonly #clock: Clock;
   readonly #plan: BakePlan;
   readonly #path: readonly [group: string, name: string];
+  readonly #progress: BakeRun['progress'];
   #vm: VirtualMachine | undefined;
+  #hasWarned = false;
 
-  constructor(clients: AzureClients, calls: Calls, clock: Clock, plan: BakePlan) {
+  constructor(clients: Clients, calls: Calls, clock: Clock, plan: BakePlan, { progress }: BakeRun) {
+    this.#progress = progress;
     this.#clients = clients;
     this.#calls = calls;
     this.#clock = clock;
@@ -45,7 +52,7 @@ export class BuilderVm {
     this.#path = [plan.workshop.group, plan.workshop.name];
   }
 
-  async create(definition: Definition): Promise<void> {
+  async create(definition: Definition, diskGiB: number): Promise<void> {
     const { networkInterfaces } = this.#clients.network;
     const { virtualMachines } = this.#clients.compute;
     await this.#calls.create({
@@ -54,13 +61,33 @@ export class BuilderVm {
       write: () => networkInterfaces.beginCreateOrUpdate(...this.#path, builderInterface(this.#plan)),
       read: () => networkInterfaces.get(...this.#path),
     });
-    const request = builderMachine(this.#plan, definition);
+    const request = builderMachine(this.#plan, definition, diskGiB);
     this.#vm = await this.#calls.create({
       what: `the builder, a ${this.#plan.size.name}`,
       limit: STEP_LIMIT,
       write: () => accepted(virtualMachines.createOrUpdate(...this.#path, request)),
       read: () => virtualMachines.get(...this.#path),
+      meanwhile: () => this.#putOffShutdown(),
     });
+  }
+
+  /** A subscription may not have registered the service, which is no reason not to bake. */
+  async #putOffShutdown(): Promise<void> {
+    const { workshop, location, tags } = this.#plan;
+    const at = this.#clock.now() + IDLE_MINUTES * MINUTE;
+    const { schedule } = this.#clients;
+    try {
+      await this.#calls.make("set the builder's auto-shutdown", () =>
+        schedule.set(at, location, { ...tags, ...bakeTags({ bake: workshop.name }) }),
+      );
+    } catch (error) {
+      if (!(error instanceof BakeError)) throw error;
+      if (!this.#hasWarned)
+        this.#progress(
+          `Warning: ${error.message} If this command is killed, the builder is billed until it is run again`,
+        );
+      this.#hasWarned = true;
+    }
   }
 
   async run(script: string): Promise<string> {
@@ -70,7 +97,6 @@ export class BuilderVm {
     // A VM holds at most 25.
     await this.#calls.remove({
       what: 'a finished command',
-      limit: STEP_LIMIT,
       write: () => accepted(commands.delete(...this.#path, name)),
       read: () => commands.getByVirtualMachine(...this.#path, name),
     });
@@ -123,6 +149,7 @@ export class BuilderVm {
       timeoutInSeconds: minutes * 60,
     };
     await this.#read();
+    await this.#putOffShutdown();
     await this.#calls.create({
       what: 'a command on the builder',
       limit: STEP_LIMIT,

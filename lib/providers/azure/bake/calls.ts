@@ -34,6 +34,14 @@ export interface Creation<Resource> {
   readonly limit: number;
   readonly write: () => Promise<Accepted>;
   readonly read: () => Promise<Resource>;
+  /** Runs as soon as the resource exists, before it is ready. */
+  readonly meanwhile?: () => Promise<void>;
+}
+
+export interface Removal {
+  readonly what: string;
+  readonly write: () => Promise<unknown>;
+  readonly read: () => Promise<Provisioned>;
 }
 
 function passes(error: unknown): boolean {
@@ -97,6 +105,7 @@ export class Calls {
     const operation = await this.make(`create ${what}`, async (isRepeat) =>
       isRepeat && (await unlessNotFound(read())) ? undefined : write(),
     );
+    await creation.meanwhile?.();
     const resource = await this.wait(what, limit, async () => {
       const found = await this.make(`read ${what}`, read);
       return ['Succeeded', 'Failed', 'Canceled'].includes(found.provisioningState ?? '') && found;
@@ -113,8 +122,8 @@ export class Calls {
   }
 
   /** Deletes a resource and waits until it has gone. A deletion that fails on the way is sent again. */
-  async remove({ what, limit, write, read }: Creation<Provisioned>): Promise<void> {
-    await this.wait(`${what} to be deleted`, limit, async () => {
+  async remove({ what, write, read }: Removal): Promise<void> {
+    await this.wait(`${what} to be deleted`, STEP_LIMIT, async () => {
       const found = await this.find(what, read);
       if (!found) return true;
       if (found.provisioningState !== 'Deleting') await this.make(`delete ${what}`, write);

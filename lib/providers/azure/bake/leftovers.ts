@@ -3,14 +3,8 @@ import type { GalleryImageVersion } from '@azure/arm-compute';
 import { describeError } from '../../../runtime/logger.ts';
 import { BakeError, type BakeRun } from '../../baker.ts';
 import type { AzureConnection } from '../clients.ts';
-import {
-  accepted,
-  REPLICATION_LIMIT,
-  STEP_LIMIT,
-  type Calls,
-  type Creation,
-  type Provisioned,
-} from './calls.ts';
+import { accepted, REPLICATION_LIMIT, type Calls, type Removal } from './calls.ts';
+import { AutoShutdown } from './auto-shutdown.ts';
 import { versionsIn } from './definition.ts';
 import {
   bakeTagOf,
@@ -20,8 +14,6 @@ import {
   type DefinitionRef,
   type Workshop,
 } from './places.ts';
-
-type Leftover = Omit<Creation<Provisioned>, 'limit'>;
 
 /** A version that is still being made reads from its source, and may yet prove whole, so it is waited for. */
 async function removeFailedVersions(
@@ -46,7 +38,7 @@ async function removeFailedVersions(
     progress(`Removing ${what}, which failed`);
     const write = (): ReturnType<typeof accepted> =>
       accepted(galleryImageVersions.delete(...pathOf(ref), name));
-    await calls.remove({ what, limit: STEP_LIMIT, read, write });
+    await calls.remove({ what, read, write });
   }
 }
 
@@ -58,10 +50,11 @@ export async function removeLeftovers(
 ): Promise<void> {
   const { group, name } = workshop;
   const { compute, network } = await connection.prompt(workshop.subscription);
-  const remove = async (leftover: Leftover): Promise<void> => {
+  const schedule = new AutoShutdown(connection, workshop);
+  const remove = async (leftover: Removal): Promise<void> => {
     if (!(await calls.find(leftover.what, leftover.read))) return;
     progress(`Removing ${leftover.what}`);
-    await calls.remove({ ...leftover, limit: STEP_LIMIT });
+    await calls.remove(leftover);
   };
   const nic = {
     what: `the interface ${name}`,
@@ -100,5 +93,10 @@ export async function removeLeftovers(
   const failures: string[] = [];
   for (const step of steps) await step().catch((error: unknown) => failures.push(describeError(error)));
   if (failures.length > 0) throw new BakeError(failures.join('; '));
+  await remove({
+    what: `the auto-shutdown of ${name}`,
+    read: () => schedule.read(),
+    write: () => schedule.delete(),
+  });
   await remove(nic);
 }

@@ -2,7 +2,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import type { VirtualMachine } from '@azure/arm-compute';
 import type { NetworkInterface } from '@azure/arm-network';
-import type { BakeOptions } from '../../baker.ts';
+import type { BakeOptions, BakeRun } from '../../baker.ts';
 import { Misconfiguration } from '../../provider.ts';
 import type { Definition } from '../gallery.ts';
 import type { Image } from '../images.ts';
@@ -22,7 +22,8 @@ export interface BakePlan {
   /** What selected the base, for the next bake to select by. */
   readonly source: string;
   readonly size: Size;
-  readonly diskGiB: number;
+  /** As the user chose it. */
+  readonly diskGiB: number | undefined;
   readonly subnetID: string;
   readonly networkSecurityGroupID: string | undefined;
   /** The load balancer's pools that give a VM with no public address its way out. */
@@ -70,18 +71,26 @@ export function builderSize(sizes: Sizes, definition: Definition, { builderType 
   );
 }
 
-const LARGEST_DISK_GIB = 4095;
+export const LARGEST_DISK_GIB = 4095;
 const USUAL_BASE_GIB = 30;
-const USUAL_ROOM_GIB = 34;
+/** containerd keeps the compressed layers beside the unpacked ones, which are up to about three times as large. */
+const DISK_PER_BYTE = 4;
+const GIBIBYTE = 2 ** 30;
+
+export function checkDiskSize({ sizeGB = 1 }: Image, { diskGiB }: BakeOptions): void {
+  if (diskGiB === undefined || (diskGiB >= sizeGB && diskGiB <= LARGEST_DISK_GIB)) return;
+  throw new Misconfiguration(
+    '--disk-gib',
+    `${diskGiB} GiB is not between the base image's ${sizeGB} GiB and the ${LARGEST_DISK_GIB} GiB that an OS disk can have`,
+  );
+}
+
+export const baseGiBOf = ({ base }: BakePlan): number => base.sizeGB ?? USUAL_BASE_GIB;
 
 /** Every node's disk will be at least this large. */
-export function builderDiskGiB({ sizeGB = USUAL_BASE_GIB }: Image, { diskGiB }: BakeOptions): number {
-  const size = diskGiB ?? sizeGB + USUAL_ROOM_GIB;
-  if (size >= sizeGB && size <= LARGEST_DISK_GIB) return size;
-  throw new Misconfiguration(
-    '--disk-size',
-    `${size} GiB is not between the base image's ${sizeGB} GiB and the ${LARGEST_DISK_GIB} GiB that an OS disk can have`,
-  );
+export function builderDiskGiB(plan: BakePlan, { imageBytes = 0 }: BakeRun): number {
+  const needed = baseGiBOf(plan) + Math.ceil((DISK_PER_BYTE * imageBytes) / GIBIBYTE);
+  return plan.diskGiB ?? Math.min(needed, LARGEST_DISK_GIB);
 }
 
 export function builderInterface(plan: BakePlan): NetworkInterface {
@@ -113,7 +122,7 @@ function unusableKey(): string {
 
 const USER = 'updraft-builder';
 
-export function builderMachine(plan: BakePlan, definition: Definition): VirtualMachine {
+export function builderMachine(plan: BakePlan, definition: Definition, diskSizeGB: number): VirtualMachine {
   const { location, workshop, base, size, identity } = plan;
   const { subscription: subscriptionID, group: resourceGroup, name } = workshop;
   const key = { path: `/home/${USER}/.ssh/authorized_keys`, keyData: unusableKey() };
@@ -129,7 +138,7 @@ export function builderMachine(plan: BakePlan, definition: Definition): VirtualM
         name: builderDiskOf(workshop),
         createOption: 'FromImage',
         deleteOption: 'Delete',
-        diskSizeGB: plan.diskGiB,
+        diskSizeGB,
         caching: 'ReadWrite',
         managedDisk: { storageAccountType: size.premiumDisks ? 'Premium_LRS' : 'StandardSSD_LRS' },
       },

@@ -4,13 +4,12 @@ import { systemdBuilder } from '../../bootstrap/builder-system.ts';
 import { shellWord } from '../../bootstrap/quoting.ts';
 
 export const COMMAND_MINUTES = 180;
+/** Each command puts the builder's end off to this long after its start, so that a forgotten builder stops. */
+export const IDLE_MINUTES = COMMAND_MINUTES + 60;
 
-/**
- * Each command puts the builder's own end off again, to an hour after the command's limit. It can then never be taken
- * for the power-off that ends a wipe.
- */
+/** The guest keeps a timer too, for a subscription that has no auto-shutdown. */
 export function command(script: string): string {
-  return `#!/bin/sh\nshutdown -P +${COMMAND_MINUTES + 60} >/dev/null 2>&1 || { echo 'the builder could not set its own shutdown' >&2; exit 1; }\n${script}`;
+  return `#!/bin/sh\nshutdown -P +${IDLE_MINUTES} >/dev/null 2>&1 || { echo 'the builder could not set its own shutdown' >&2; exit 1; }\n${script}`;
 }
 
 const PREPARE = [

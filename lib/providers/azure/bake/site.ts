@@ -11,6 +11,7 @@ import {
 import type { AzureConnection } from '../clients.ts';
 import type { Definition } from '../gallery.ts';
 import { isRegion } from '../names.ts';
+import { AutoShutdown, scheduleOf } from './auto-shutdown.ts';
 import { BuilderVm } from './builder.ts';
 import { accepted, Calls, REPLICATION_LIMIT, STEP_LIMIT, type Creation, type Provisioned } from './calls.ts';
 import {
@@ -22,7 +23,7 @@ import {
   versionsIn,
 } from './definition.ts';
 import { removeLeftovers } from './leftovers.ts';
-import type { BakePlan } from './machine.ts';
+import { baseGiBOf, builderDiskGiB, type BakePlan } from './machine.ts';
 import { bakeTagOf, bakeTags, builderDiskOf, definitionIdOf, pathOf } from './places.ts';
 import { azureSystem } from './scripts.ts';
 
@@ -65,7 +66,11 @@ export class AzureSite implements BakeSite {
       temporary: [
         { kind: 'network interface', name },
         { kind: 'virtual machine', name: `${name} (${size.name})` },
-        { kind: 'managed disk', name: `${workshop.group}/${builderDiskOf(workshop)} (${diskGiB} GiB)` },
+        {
+          kind: 'managed disk',
+          name: `${workshop.group}/${builderDiskOf(workshop)} (${diskGiB ? `${diskGiB} GiB` : `${baseGiBOf(this.#plan)} GiB, and room for the images`})`,
+        },
+        { kind: 'auto-shutdown schedule', name: `${workshop.group}/${scheduleOf(workshop)}` },
         ...(needsManagedImage(definition ?? definitionLike(baseTraits, output))
           ? [{ kind: 'managed image', name }]
           : []),
@@ -92,15 +97,17 @@ export class AzureSite implements BakeSite {
   }
 
   async start(run: BakeRun): Promise<Builder> {
-    const { workshop, size, diskGiB } = this.#plan;
+    const { workshop, size } = this.#plan;
+    const diskGiB = builderDiskGiB(this.#plan, run);
     const calls = new Calls(this.#clock, run.signal);
     const definition = await this.#ensureDefinition(calls, run);
     const clients = await this.#connection.prompt(workshop.subscription);
-    const vm = new BuilderVm(clients, calls, this.#clock, this.#plan);
+    const schedule = new AutoShutdown(this.#connection, workshop);
+    const vm = new BuilderVm({ ...clients, schedule }, calls, this.#clock, this.#plan, run);
     run.progress(
       `Starting the builder ${workshop.group}/${workshop.name}, a ${size.name} with ${diskGiB} GiB`,
     );
-    await vm.create(definition);
+    await vm.create(definition, diskGiB);
     return {
       run: (script) => vm.run(script),
       capture: async (wipe) => this.#publish(calls, run, definition, await vm.retire(wipe)),
@@ -202,10 +209,10 @@ export class AzureSite implements BakeSite {
   }
 
   #resultOf({ name, storageProfile }: GalleryImageVersion): Baked {
-    const { output, diskGiB } = this.#plan;
+    const { output } = this.#plan;
     return this.#baked(
       `${definitionIdOf(output)}/versions/${name}`,
-      storageProfile?.osDiskImage?.sizeInGB ?? diskGiB,
+      storageProfile?.osDiskImage?.sizeInGB ?? 0,
     );
   }
 
