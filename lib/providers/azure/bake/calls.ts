@@ -6,6 +6,7 @@ import { describeFault, faultOf, isThrottled, unlessNotFound } from '../faults.t
 export const STEP_LIMIT = 30 * MINUTE;
 export const REPLICATION_LIMIT = 6 * HOUR;
 const POLL_INTERVAL = 10 * SECOND;
+const LONGEST_POLL_INTERVAL = 2 * MINUTE;
 /** An outage shorter than this costs none of the pulls. */
 const LONGEST_OUTAGE = 5 * MINUTE;
 
@@ -83,12 +84,13 @@ export class Calls {
 
   /** Asks until `check` gives something. Undefined when `limit` passes first. */
   async until<T>(limit: number, check: () => Promise<T | undefined | false>): Promise<T | undefined> {
-    const deadline = this.#clock.now() + limit;
+    const began = this.#clock.now();
     for (;;) {
       const found = await check();
       if (found !== undefined && found !== false) return found;
-      if (this.#clock.now() >= deadline) return undefined;
-      await sleep(this.#clock, POLL_INTERVAL, this.#signal);
+      const waited = this.#clock.now() - began;
+      if (waited >= limit) return undefined;
+      await sleep(this.#clock, Math.min(POLL_INTERVAL + waited / 10, LONGEST_POLL_INTERVAL), this.#signal);
     }
   }
 

@@ -50,5 +50,10 @@ export function lastAct(wipe: string): string {
 /** Deprovisioning ends the agent that runs this, so it is put off until the agent has answered. */
 export function scheduled(script: string): string {
   const file = '/run/updraft-wipe.sh';
-  return `set -eu\nprintf %s ${shellWord(script)} >${file}\nsystemd-run --on-active=60 --timer-property=AccuracySec=1s /bin/sh ${file}\n`;
+  return [
+    'set -eu',
+    '# shellcheck disable=SC2016',
+    `printf %s ${shellWord(script)} >${file}`,
+    `systemd-run --on-active=60 --timer-property=AccuracySec=1s /bin/sh ${file}\n`,
+  ].join('\n');
 }

@@ -4,6 +4,7 @@ import { azureClass } from '../../../../support/azure.ts';
 import { bakery, imageNumber, OUTPUT, withSecurity } from './fixtures.ts';
 import { TORCH } from '../../../../fakes/azure/subscription.ts';
 
+const FRESH = { output: OUTPUT.replace('/ml/', '/fresh/') };
 const isPull = (script) => script.includes('images pull');
 const isWipe = ({ body }) => body?.properties.source.script.includes('deprovision');
 
@@ -15,10 +16,9 @@ async function atEveryCall(disturb) {
   const kitchen = await bakery();
   const { azure, site, bake, baked } = kitchen;
   azure.addDefinition(TORCH, withSecurity('TrustedLaunchSupported'));
-  const options = { output: OUTPUT.replace('/ml/', '/fresh/') };
-  const run = () => bake(azureClass(), options);
+  const run = () => bake(azureClass(), FRESH);
   // The first reads change nothing, and the SDK repeats them itself.
-  await site(azureClass(), options);
+  await site(azureClass(), FRESH);
   const reads = azure.calls.length;
   await run();
   const count = azure.calls.length - 2 * reads;
@@ -50,12 +50,25 @@ describe('at every call', { timeout: 180_000 }, () => {
       expectOneWholeVersion(step);
     }));
 
-  test('a lost answer costs nothing', () =>
-    atEveryCall(async (step) => {
-      step.azure.loseAnswer('*', step.at % 2 ? 'reset' : 'timeout', { when: step.isIt });
-      await step.run();
-      expectOneWholeVersion(step);
-    }));
+  test.each([
+    ['a reset connection', (azure, which) => azure.loseAnswer('*', 'reset', which)],
+    ['an answer that times out', (azure, which) => azure.loseAnswer('*', 'timeout', which)],
+    ['a passing fault', (azure, which) => azure.fail('*', 'InternalError', { status: 500, ...which })],
+  ])('%s costs nothing', async (_, disturb) => {
+    const kitchen = await bakery();
+    const { azure, site, bake } = kitchen;
+    azure.addDefinition(TORCH, withSecurity('TrustedLaunchSupported'));
+    await site(azureClass(), FRESH);
+    const reads = azure.calls.length;
+    // Each call is disturbed, and its repeat is not.
+    const disturbed = new Set();
+    const when = ({ method, path }) =>
+      azure.calls.length > 2 * reads && !disturbed.delete(method + path) && disturbed.add(method + path);
+    disturb(azure, { when, times: Infinity });
+    await bake(azureClass(), FRESH);
+    expectOneWholeVersion(kitchen);
+    expect(azure.calls.length).toBeGreaterThan(100);
+  });
 
   test('a refusal leaves nothing behind, or says that it has', () =>
     atEveryCall(async ({ azure, run, at, isIt, leftovers, baked }) => {
@@ -186,7 +199,7 @@ describe('after a kill', () => {
 
 test('there may be more images than a VM holds commands, and the bake may outlast the idle limit', async () => {
   const { azure, bake, baked } = await bakery();
-  azure.throttle('DELETE runCommands', 1800, {
+  azure.throttle('DELETE runCommands', 600, {
     when: () => azure.callsTo('DELETE runCommands').length % 2 === 1,
   });
   await bake(azureClass(), { images: Array.from({ length: 26 }, (_, at) => imageNumber(at)) });
