@@ -1,5 +1,5 @@
 // From a launch to a running pod with a large image, on a real node in QEMU: baked against plain.
-// IMAGE_MIB sets the image's size (512). It needs what docs/real-nodes.md lists.
+// IMAGE_MIB sets the image's size (128). It needs what docs/real-nodes.md lists.
 import { randomBytes } from 'node:crypto';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { loadavg, tmpdir } from 'node:os';
@@ -15,11 +15,11 @@ import { busyboxLayer, layerOf, podOf, qemuPool, startBake } from '../support/ba
 import { table, targets } from './support/report.mjs';
 
 const LAYER_MIB = 64;
-const LAYERS = Math.ceil(Number(process.env.IMAGE_MIB ?? 512) / LAYER_MIB);
+const LAYERS = Math.ceil(Number(process.env.IMAGE_MIB ?? 128) / LAYER_MIB);
 const LONGEST_START = 3_600_000;
 
-/** Random hexadecimal digits, which compress to a little over half. */
-const filler = () => Buffer.from(randomBytes((LAYER_MIB * 2 ** 20) / 2).toString('hex'));
+/** Like a model's weights, these do not compress. */
+const filler = () => randomBytes(LAYER_MIB * 2 ** 20);
 
 const dir = await mkdtemp(join(tmpdir(), 'updraft-'));
 const registry = await startRegistry();
@@ -58,7 +58,7 @@ async function measure(name, classSpec) {
 
 try {
   const layers = Array.from({ length: LAYERS }, (_, at) => layerOf({ [`weights-${at}`]: filler() }));
-  registry.push('large:1', { layers: [await busyboxLayer(), ...layers.splice(0)] });
+  registry.push('large:1', { layers: [await busyboxLayer(), ...layers] });
   const began = performance.now();
   const { status, stdout, stderr } = await startBake(qemuPool('baked'), ['--images', image, '--output', dir])
     .ended;

@@ -1,7 +1,6 @@
-// One story, since a bake and a boot each take minutes. Each test goes on from where the last one ended.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Events, Pods } from '../../lib/kube/builtin-types.ts';
@@ -10,17 +9,60 @@ import { busyboxLayer, layerOf, podOf, qemuPool, startBake } from '../support/ba
 import { temporaryDirectory } from '../support/control-plane.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/wait.ts';
-import { guestsOf } from './guest.ts';
+import { guestsOf, makeImage } from './guest.ts';
 
 vi.setConfig({ testTimeout: 1_500_000, hookTimeout: 900_000 });
 
+describe('a builder that never boots', () => {
+  let dir, registry, image, out;
+  const bake = (...flags) =>
+    startBake(qemuPool('stuck', { image }), ['--images', `${registry.host}/app`, '--output', out, ...flags]);
+
+  beforeAll(async () => {
+    [dir, registry] = await Promise.all([temporaryDirectory(), startRegistry()]);
+    [image, out] = [makeImage(join(dir, 'base'), { size: '2G' }), join(dir, 'out')];
+    registry.push('app:latest');
+  });
+  afterAll(async () => {
+    await registry.stop();
+    rmSync(dir, { recursive: true, force: true });
+  });
+
+  test.each(['SIGKILL', 'SIGINT', 'SIGTERM'])('does not outlive a bake that gets %s', async (signal) => {
+    const { child, ended } = bake();
+    const builder = join(out, '.stuck.baking/builder');
+    const users = () => spawnSync('find', ['/proc', '-maxdepth', '2', '-lname', `${builder}*`]).stdout.length;
+    await until('the builder to start', () => existsSync(join(builder, 'shell.sock')));
+    expect(users()).toBeGreaterThan(0);
+
+    child.kill(signal);
+    const { status, stdout, stderr } = await ended;
+    await until('its processes to end', () => users() === 0);
+    // The next bake removes the empty directory that a killed one leaves.
+    expect(readdirSync(out, { recursive: true })).toEqual(signal === 'SIGKILL' ? ['.stuck.baking'] : []);
+    if (signal === 'SIGKILL') return;
+    expect([status, stdout]).toEqual([1, '']);
+    expect(stderr).toContain(`error: the bake was stopped by ${signal}`);
+  });
+
+  test("is reported in QEMU's words, and a disk that is too small is refused first", async () => {
+    const base = makeImage(join(dir, 'broken'), { kernel: 'not a kernel' });
+    const [broken, small] = await Promise.all([bake('--base', base).ended, bake('--disk-gib', '1').ended]);
+    expect([broken.status, small.status]).toEqual([1, 2]);
+    expect(broken.stderr).toMatch(/QEMU did not start the builder.*kernel/s);
+    expect(small.stderr).toContain("1Gi cannot hold the base image's 2048Mi");
+    expect(readdirSync(out)).toEqual([]);
+  });
+});
+
+// One story, since a bake and a boot each take minutes. Each test goes on from where the last one ended.
 describe('later', () => {
   const token = randomBytes(20).toString('hex');
   const login = `baker:${token}`;
   const planted = randomBytes(20).toString('hex');
   let dir, registry, digest, patch, sandbox;
-  const bake = (output) =>
-    startBake(qemuPool('baked'), ['--images', `${registry.host}/ml/app:1`, '--output', join(dir, output)], {
+  const bake = () =>
+    startBake(qemuPool('baked'), ['--images', `${registry.host}/ml/app:1`, '--output', join(dir, 'out')], {
       REGISTRY: registry.host,
       REGISTRY_LOGIN: login,
     });
@@ -36,29 +78,8 @@ describe('later', () => {
     rmSync(dir, { recursive: true, force: true });
   });
 
-  test.each(['SIGINT', 'SIGTERM', 'SIGKILL'])('no builder outlives a bake that gets %s', async (signal) => {
-    const { child, ended } = bake('out');
-    const builder = join(dir, 'out/.baked.baking/builder');
-    const users = () => spawnSync('find', ['/proc', '-maxdepth', '2', '-lname', `${builder}*`]).stdout.length;
-    await until('the builder to start', () =>
-      readdirSync(dir, { recursive: true }).join().includes('shell.sock'),
-    );
-    expect(users()).toBeGreaterThan(0);
-
-    child.kill(signal);
-    const { status, stdout, stderr } = await ended;
-    await until('its processes to end', () => users() === 0);
-    // The next bake removes the empty directory that a killed one leaves.
-    expect(readdirSync(join(dir, 'out'), { recursive: true })).toEqual(
-      signal === 'SIGKILL' ? ['.baked.baking'] : [],
-    );
-    if (signal === 'SIGKILL') return;
-    expect([status, stdout]).toEqual([1, '']);
-    expect(stderr).toContain(`error: the bake was stopped by ${signal}`);
-  });
-
   test('an image is baked from a registry that needs a token, and a repeat finds it', async () => {
-    const { status, stdout, stderr } = await bake('out').ended;
+    const { status, stdout, stderr } = await bake().ended;
     expect(status, stderr).toBe(0);
     expect(stdout + stderr).not.toContain(token);
     patch = JSON.parse(stdout);
@@ -66,7 +87,7 @@ describe('later', () => {
     expect(readdirSync(join(dir, 'out'))).toEqual([basename(patch.spec.image)]);
     expect(readdirSync(patch.spec.image)).toEqual(['disk.qcow2', 'vmlinuz']);
 
-    const again = await bake('out').ended;
+    const again = await bake().ended;
     expect([again.stdout, again.stderr]).toEqual([stdout, expect.stringContaining('already holds')]);
   });
 

@@ -1,8 +1,27 @@
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createConnection } from 'node:net';
 import { join } from 'node:path';
 import { until } from '../support/wait.ts';
+
+/** A Multiboot kernel that halts at once, so that its guest costs no CPU. */
+function haltingKernel() {
+  const [magic, flags, load] = [0x1badb002, 0x10000, 0x100000];
+  const kernel = Buffer.alloc(8192);
+  const header = [magic, flags, -(magic + flags) >>> 0, load, load, 0, 0, load + 32];
+  header.forEach((word, index) => kernel.writeUInt32LE(word, 4 * index));
+  // cli; hlt; jmp back to hlt
+  kernel.set([0xfa, 0xf4, 0xeb, 0xfd], 32);
+  return kernel;
+}
+
+export function makeImage(image, { kernel = haltingKernel(), size = '1G' } = {}) {
+  mkdirSync(image);
+  writeFileSync(join(image, 'vmlinuz'), kernel);
+  execFileSync('qemu-img', ['create', '-q', '-f', 'qcow2', join(image, 'disk.qcow2'), size]);
+  return image;
+}
 
 /** The machines of a sandbox with real nodes, as their directories and processes show them. */
 export function guestsOf(sandbox) {

@@ -17,30 +17,12 @@ import { providerContract } from '../support/provider-contract.ts';
 import { JOIN_TOKEN, QEMU_TYPES, qemuClass, qemuEnvironment, qemuRequest } from '../support/qemu.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/wait.ts';
+import { makeImage } from './guest.ts';
 
 const MEMORY_MIB = 8192;
 const UNINITIALIZED = { key: 'node.cloudprovider.kubernetes.io/uninitialized', effect: 'NoSchedule' };
 
 let plane, root, dir, settings, host;
-
-/** A Multiboot kernel that halts at once, so that its guest costs no CPU. */
-function haltingKernel() {
-  const [magic, flags, load] = [0x1badb002, 0x10000, 0x100000];
-  const kernel = Buffer.alloc(8192);
-  const header = [magic, flags, -(magic + flags) >>> 0, load, load, 0, 0, load + 32];
-  header.forEach((word, index) => kernel.writeUInt32LE(word, 4 * index));
-  // cli; hlt; jmp back to hlt
-  kernel.set([0xfa, 0xf4, 0xeb, 0xfd], 32);
-  return kernel;
-}
-
-function makeImage(name, { kernel = haltingKernel(), size = '1G' } = {}) {
-  const image = join(root, name);
-  mkdirSync(image);
-  writeFileSync(join(image, 'vmlinuz'), kernel);
-  execFileSync('qemu-img', ['create', '-q', '-f', 'qcow2', join(image, 'disk.qcow2'), size]);
-  return image;
-}
 
 const startHost = (client = plane.client) =>
   startQemuHost({ ...settings, client, clock: systemClock, logger: createLogger('silent') });
@@ -54,7 +36,13 @@ beforeAll(async () => {
   const containerImages = join(root, 'images.tar');
   writeFileSync(containerImages, Buffer.alloc(10_240));
   const apiServerPort = Number(new URL(plane.client.server).port);
-  settings = { dir, image: makeImage('image'), containerImages, apiServerPort, memoryMiB: MEMORY_MIB };
+  settings = {
+    dir,
+    image: makeImage(join(root, 'image')),
+    containerImages,
+    apiServerPort,
+    memoryMiB: MEMORY_MIB,
+  };
 });
 afterAll(() => plane.stop());
 beforeEach(async () => {
@@ -131,7 +119,7 @@ describe('a machine', () => {
   });
 
   test("that QEMU cannot start is refused in QEMU's words, and leaves nothing", async () => {
-    const image = makeImage('broken', { kernel: '' });
+    const image = makeImage(join(root, 'broken'), { kernel: '' });
     const outcome = await provider().launch(qemuRequest({ image }));
     expect(outcome).toMatchObject({ kind: 'misconfigured', message: expect.stringMatching(/qemu.*kernel/) });
     expect([...(await new HostClient(dir).list()), ...directories()]).toEqual([]);
@@ -194,7 +182,7 @@ describe('the host', () => {
   });
 
   test('tells a class that its image is incomplete, or too large for a type', async () => {
-    const image = makeImage('large', { size: '25G' });
+    const image = makeImage(join(root, 'large'), { size: '25G' });
     const resolve = () => provider().resolve(parsed(qemuClass({ image })), QEMU_TYPES);
     expect(await resolve()).toMatchObject({
       instanceTypes: [{ name: 'roomy' }],
