@@ -17,6 +17,7 @@ import {
   keyDigest,
   keysTag,
   ownerOf,
+  sendableTags,
   type TaggedResource,
   type Tags,
 } from './tags.ts';
@@ -104,7 +105,9 @@ export async function retag({
   listScope,
   warn,
 }: Retagging): Promise<void> {
-  const classes = new Map(listScope.nodeClasses.map(({ metadata, spec }) => [metadata.name, spec.tags]));
+  const classes = new Map(
+    listScope.nodeClasses.map(({ metadata, spec }) => [metadata.name, sendableTags(spec.tags)]),
+  );
   const attempts = listScope.parameters.flatMap((parameters) => azureAttemptOf(parameters) ?? []);
   const launches = new Map(attempts.map(({ address, vm }) => [address.name, vm.tags]));
   const denied = new Set<Part['kind']>();

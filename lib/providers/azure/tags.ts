@@ -44,7 +44,15 @@ export function keysTag(tags: Tags): Record<string, string> {
   return toAzureTags({ [CLASS_KEYS]: Object.keys(tags).map(keyDigest).sort().join('') });
 }
 
+/** Karpenter deletes every VM and interface of its resource group that has this tag and none of its claims. */
+const KARPENTER_POOL_TAG = 'karpenter.sh_nodepool';
+
+export function sendableTags(tags: Tags): Tags {
+  return Object.fromEntries(Object.entries(tags).filter(([key]) => key.toLowerCase() !== KARPENTER_POOL_TAG));
+}
+
 /** What a new VM and its interface get for the class's `tags`. */
-export function classTags({ tags }: { readonly tags: Tags }): Record<string, string> {
+export function classTags(spec: { readonly tags: Tags }): Record<string, string> {
+  const tags = sendableTags(spec.tags);
   return Object.keys(tags).length > 0 ? { ...tags, ...keysTag(tags) } : {};
 }

@@ -59,8 +59,10 @@ test('prices are asked for through HTTPS_PROXY, and a proxy that refuses costs a
     socket.end('HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n');
   });
   await once(proxy.listen(0, '127.0.0.1'), 'listening');
-  const address = `127.0.0.1:${proxy.address().port}`;
-  vi.stubEnv('HTTPS_PROXY', `http://${address}`).stubEnv('NO_PROXY', '').stubEnv('no_proxy', '');
+  const { port } = proxy.address();
+  // The proxy's own socket again, spelled so that no NO_PROXY covers it: the SDK reads that list once in a process.
+  const address = `[::ffff:7f00:1]:${port}`;
+  vi.stubEnv('HTTPS_PROXY', `http://127.0.0.1:${port}`);
   onTestFinished(() => {
     vi.unstubAllEnvs();
     proxy.close();
