@@ -88,6 +88,40 @@ export const groupName = z
   .string()
   .regex(/^[^/\\?#%\s]{0,89}[^/\\?#%\s.]$/, "must be a resource group's name, not its id");
 
+/** These become flags on one line, so none may hold a space. */
+const aksKubelet = z.strictObject({
+  cpuManagerPolicy: z
+    .enum(['none', 'static'])
+    .optional()
+    .describe('With static, a guaranteed pod gets CPUs of its own.'),
+  cpuCFSQuotaPeriod: z
+    .string()
+    .regex(/^([1-9]\d{0,2}ms|1000ms|1s)$/, 'must be from 1ms to 1s, as in 100ms')
+    .optional()
+    .describe('The period over which CPU limits are enforced.'),
+  topologyManagerPolicy: z
+    .enum(['none', 'best-effort', 'restricted', 'single-numa-node'])
+    .optional()
+    .describe("How a pod's CPUs and devices are kept on one NUMA node."),
+  allowedUnsafeSysctls: z
+    .array(
+      z
+        .string()
+        .max(253)
+        .regex(/^[a-z0-9_./-]+\*?$/, 'must be a sysctl or a prefix, as in net.*'),
+    )
+    .max(50)
+    .optional()
+    .describe('Unsafe sysctls that pods may set.'),
+  containerLogMaxSize: z
+    .string()
+    .regex(/^[1-9]\d*([KMG]i|[kMG])?$/, 'must be a size, as in 50Mi')
+    .optional()
+    .describe("The size at which a container's log is rotated."),
+  containerLogMaxFiles: z.int().min(2).optional().describe('The most log files for a container.'),
+  podPidsLimit: z.int().min(-1).optional().describe('The most processes in a pod, or -1 for no limit.'),
+});
+
 export const aks = z.strictObject({
   cluster: z
     .string()
@@ -104,6 +138,7 @@ export const aks = z.strictObject({
     .enum(['Install', 'None'])
     .default('Install')
     .describe("Whether a node installs NVIDIA's driver for its size. Choose None for the GPU Operator."),
+  kubelet: aksKubelet.optional().describe('Kubelet settings that only AKS nodes take.'),
 });
 
 export type AksSpec = z.output<typeof aks>;

@@ -8,6 +8,7 @@ import { defineKind } from './kind.ts';
 
 /** Azure allows 50, and Updraft sets some itself. */
 const MOST_TAGS = 42;
+export const MOST_AKS_PODS = 250;
 
 const fields = z.strictObject({
   subscriptionID: z
@@ -107,6 +108,12 @@ const RULES: readonly Rule[] = [
     'bootstrap AKS needs aks.cluster, and no other bootstrap takes it',
     (spec) => (spec.bootstrap === 'AKS') !== (spec.aks !== undefined),
     "(self.bootstrap == 'AKS') == has(self.aks)",
+  ],
+  [
+    'kubelet',
+    `AKS allows a maxPods of at most ${MOST_AKS_PODS}`,
+    (spec) => spec.bootstrap === 'AKS' && (spec.kubelet?.maxPods ?? 0) > MOST_AKS_PODS,
+    `self.bootstrap != 'AKS' || !has(self.kubelet) || !has(self.kubelet.maxPods) || self.kubelet.maxPods <= ${MOST_AKS_PODS}`,
   ],
   [
     'userData',

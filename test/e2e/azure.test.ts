@@ -4,11 +4,14 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { AzureNodeClasses } from '../../lib/api/azure-node-class.ts';
+import { Nodes } from '../../lib/kube/builtin-types.ts';
 import { bridge, nodeNameOf } from '../fakes/azure/bridge.ts';
+import { addManagedCluster, aksClass, SYSTEM_NODE } from '../fakes/azure/managed-cluster.ts';
 import { azureEnvironment, FakeAzure } from '../fakes/azure/server.ts';
 import { TORCH } from '../fakes/azure/subscription.ts';
+import { TOKEN_SECRET } from '../support/aks.ts';
 import { azureClass, JOIN_SECRET, NOTHING, ONE_VM, shippedActions, TOKEN } from '../support/azure.ts';
-import { deployment, overlay, pool } from '../support/builders.ts';
+import { daemonSet, deployment, overlay, pool } from '../support/builders.ts';
 import { conditionOf, fleetOf } from '../support/fleet.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/wait.ts';
@@ -20,14 +23,20 @@ let azure, sandbox;
 beforeAll(async () => {
   azure = await FakeAzure.start({ role: shippedActions(), times: { create: 1000 } });
   sandbox = await startSandbox({
-    serveEnv: azureEnvironment(azure.endpoint),
+    serveEnv: { ...azureEnvironment(azure.endpoint), AKS_BOOTSTRAP_TOKEN_SECRET: TOKEN_SECRET.metadata.name },
     serveArgs: ['--log-level', 'debug'],
   });
   const [{ cluster }] = parse(readFileSync(sandbox.plane.kubeconfig, 'utf8')).clusters;
-  const { publicKey } = new X509Certificate(Buffer.from(cluster['certificate-authority-data'], 'base64'));
+  const authority = atob(cluster['certificate-authority-data']);
+  const { publicKey } = new X509Certificate(authority);
   const hash = createHash('sha256').update(publicKey.export({ type: 'spki', format: 'der' }));
   const endpoint = new URL(cluster.server).host;
-  bridge(azure, sandbox.kubelet, { token: TOKEN, endpoint, authorityHash: `sha256:${hash.digest('hex')}` });
+  bridge(azure, sandbox.kubelet, {
+    token: TOKEN,
+    endpoint,
+    authority,
+    authorityHash: `sha256:${hash.digest('hex')}`,
+  });
 });
 afterAll(async () => {
   await sandbox?.stop();
@@ -100,4 +109,43 @@ test('a pod gets one VM of the custom image through two SIGKILLs, and a new vers
     (counts) => Object.keys(NOTHING).every((kind) => counts[kind] === 0),
   );
   expect(azure.callsTo('PUT virtualMachines')).toHaveLength(2);
+});
+
+test('a class that names only its AKS cluster gives a pending pod a node, with room for the DaemonSets of AKS', async (context) => {
+  await sandbox.reset(context);
+  const fleet = fleetOf(sandbox);
+  const { id } = addManagedCluster(azure, { networkProfile: { networkDataplane: 'cilium' } });
+  azure.loseAnswer('PUT extensions', 'never');
+  await sandbox.apply([
+    SYSTEM_NODE,
+    TOKEN_SECRET,
+    aksClass(),
+    pool('ml', { nodeClassRef: { kind: 'AzureNodeClass', name: 'azure' } }),
+    daemonSet('cilium', { cpu: 1 }, { nodeSelector: { 'kubernetes.azure.com/ebpf-dataplane': 'cilium' } }),
+    deployment('train', 1, { cpu: 1 }),
+  ]);
+  await until('the extension to be asked for', () => azure.callsTo('PUT extensions').length, {
+    interval: 10,
+  });
+  await sandbox.killServe();
+
+  await fleet.running('train', 1);
+  await fleet.initialized(1);
+  expect(azure.counts()).toEqual(ONE_VM);
+  const [vm] = azure.vms();
+  expect(await fleet.pods('train')).toMatchObject([{ spec: { nodeName: nodeNameOf(vm) } }]);
+  // Two CPUs would hold the pod, but not Cilium's beside it.
+  expect(await sandbox.client.get(Nodes, { name: nodeNameOf(vm) })).toMatchObject({
+    status: { allocatable: { cpu: '3860m', pods: '250' } },
+  });
+  const { status } = await sandbox.client.get(AzureNodeClasses, { name: 'azure' });
+  expect(status.aks).toEqual({ id, kubernetesVersion: '1.34.1', network: 'overlay' });
+  const { stdout } = await sandbox.kubectl([
+    'get',
+    '-A',
+    '-o',
+    'json',
+    'events,nodeclaims,azurenodeclasses,configmaps',
+  ]);
+  expect(stdout + sandbox.serveLog()).not.toContain(TOKEN.split('.')[1]);
 });

@@ -136,6 +136,48 @@ spec:
                       enum:
                         - Install
                         - None
+                    kubelet:
+                      description: Kubelet settings that only AKS nodes take.
+                      type: object
+                      properties:
+                        cpuManagerPolicy:
+                          description: With static, a guaranteed pod gets CPUs of its own.
+                          type: string
+                          enum:
+                            - none
+                            - static
+                        cpuCFSQuotaPeriod:
+                          description: The period over which CPU limits are enforced.
+                          type: string
+                          pattern: ^([1-9]\d{0,2}ms|1000ms|1s)$
+                        topologyManagerPolicy:
+                          description: How a pod's CPUs and devices are kept on one NUMA node.
+                          type: string
+                          enum:
+                            - none
+                            - best-effort
+                            - restricted
+                            - single-numa-node
+                        allowedUnsafeSysctls:
+                          description: Unsafe sysctls that pods may set.
+                          maxItems: 50
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9_./-]+\*?$
+                        containerLogMaxSize:
+                          description: The size at which a container's log is rotated.
+                          type: string
+                          pattern: ^[1-9]\d*([KMG]i|[kMG])?$
+                        containerLogMaxFiles:
+                          description: The most log files for a container.
+                          type: integer
+                          minimum: 2
+                        podPidsLimit:
+                          description: The most processes in a pod, or -1 for no limit.
+                          type: integer
+                          minimum: -1
                   required:
                     - cluster
                 userData:
@@ -351,6 +393,9 @@ spec:
                   message: "sshPublicKey: is required, unless bootstrap is AKS"
                 - rule: (self.bootstrap == 'AKS') == has(self.aks)
                   message: "aks: bootstrap AKS needs aks.cluster, and no other bootstrap takes it"
+                - rule: self.bootstrap != 'AKS' || !has(self.kubelet) || !has(self.kubelet.maxPods) || self.kubelet.maxPods <=
+                    250
+                  message: "kubelet: AKS allows a maxPods of at most 250"
                 - rule: self.bootstrap != 'AKS' || !has(self.userData)
                   message: "userData: bootstrap AKS takes no script: remove it. To give a bootstrap token, use
                     userDataFrom.secretKeyRef"

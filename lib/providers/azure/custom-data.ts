@@ -1,25 +1,17 @@
-import type { WrittenAzureSpec } from '../../api/azure-node-class.ts';
+import type { AzureSpec, WrittenAzureSpec } from '../../api/azure-node-class.ts';
 import { bootSettings } from '../../capacity/boot-settings.ts';
 import { bootData, userDataOf } from '../bootstrap/boot-data.ts';
-import type { BootRequest } from '../bootstrap/boot-request.ts';
+import { missingFact, type BootRequest } from '../bootstrap/boot-request.ts';
 import type { Environment } from '../environment.ts';
 import { Misconfiguration, type LaunchRequest } from '../provider.ts';
 import { plannedKubelet } from '../reservations.ts';
+import { aksBoothook } from './aks/node-config.ts';
+import { aksKubelet, type AksSettings } from './aks/node.ts';
+import { bootstrapToken } from './aks/token.ts';
+import { STREAMING_FOR_KUBEADM, STREAMING_FOR_TEMPLATE } from './streaming.ts';
 
 /** Azure's limit, before base64. */
 const MOST_BYTES = 65_535;
-
-/** AKS's own boot script reads the variable. A node that cannot stream must not join with the label that says it can. */
-const ARTIFACT_STREAMING = [
-  'export ARTIFACT_STREAMING_ENABLED=true',
-  'updraft_start_streaming() {',
-  '  systemctl enable --now acr-mirror overlaybd-tcmu overlaybd-snapshotter || return',
-  // From version 1.0, acr-mirror has a script in place of acr-config.
-  '  if [ -x /opt/acr/tools/mirror/setup.sh ]; then /opt/acr/tools/mirror/setup.sh aks',
-  '  else PATH="$PATH:/opt/acr/bin" acr-config --enable-containerd azurecr.io; fi',
-  '}',
-  'updraft_start_streaming || { echo "updraft: this image cannot start artifact streaming" >&2; exit 1; }',
-].join('\n');
 
 type Node = Pick<BootRequest, 'settings' | 'kubelet' | 'shape'>;
 
@@ -33,7 +25,8 @@ async function render(
   node: Node,
   environment: Environment,
 ): Promise<{ own: string | undefined; text: string | undefined }> {
-  if (spec.bootstrap === 'AKS') throw new Misconfiguration('spec.bootstrap', 'AKS has no boot data yet');
+  if (spec.bootstrap === 'AKS') throw new Error('the boot data of an AKS class needs its cluster');
+  const { enabled: streams } = spec.artifactStreaming;
   const source = spec.userDataFrom ? 'spec.userDataFrom' : 'spec.userData';
   const own = await userDataOf(spec, environment);
   const rendered = bootData({
@@ -41,7 +34,8 @@ async function render(
     family: spec.bootstrap,
     cluster: { ...(await environment.clusterFacts()), name: environment.clusterName },
     userData: own,
-    prelude: spec.artifactStreaming.enabled ? ARTIFACT_STREAMING : undefined,
+    prelude: streams && spec.bootstrap === 'Template' ? STREAMING_FOR_TEMPLATE : undefined,
+    beforeJoin: streams ? STREAMING_FOR_KUBEADM : undefined,
   });
   if (rendered.kind === 'misconfigured') {
     throw new Misconfiguration(
@@ -77,4 +71,38 @@ export async function customData(
   const kubelet = plannedKubelet(spec, instanceType.capacity);
   const { text } = await render(spec, { settings, kubelet, shape }, environment);
   return text === undefined ? undefined : Buffer.from(text).toString('base64');
+}
+
+/** The secret and the certificate that an AKS node joins with. Throws a Misconfiguration if either is missing. */
+export async function aksCredentials(
+  spec: WrittenAzureSpec,
+  environment: Environment,
+): Promise<{ token: string; certificateAuthority: string }> {
+  const { certificateAuthority } = await environment.clusterFacts();
+  const { field, message } = missingFact('certificateAuthority');
+  if (!certificateAuthority) throw new Misconfiguration(field, message);
+  return { certificateAuthority, token: await bootstrapToken(spec, environment, process.env) };
+}
+
+/** In base64. The token is read anew for each launch. */
+export async function aksCustomData(
+  spec: AzureSpec,
+  aks: AksSettings,
+  { claim, instanceType, shape }: LaunchRequest,
+  environment: Environment,
+): Promise<string> {
+  const text = aksBoothook({
+    spec,
+    aks,
+    size: shape.instanceType,
+    settings: bootSettings(shape, claim.name),
+    kubelet: aksKubelet(spec.kubelet, instanceType.capacity),
+    ...(await aksCredentials(spec, environment)),
+  });
+  const bytes = Buffer.byteLength(text);
+  if (bytes <= MOST_BYTES) return Buffer.from(text).toString('base64');
+  throw new Misconfiguration(
+    'spec.aks',
+    `with the node's labels and the cluster's trusted certificates, the boot data has ${bytes} bytes, but Azure takes ${MOST_BYTES}`,
+  );
 }

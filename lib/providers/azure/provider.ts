@@ -16,20 +16,21 @@ import {
   type Provider,
   type Resolution,
 } from '../provider.ts';
-import { completeClass } from './aks/complete.ts';
+import { addBillingExtension } from './aks/billing.ts';
+import { OFFLINE_ASSUMPTIONS } from './aks/offline.ts';
 import { azureAttemptOf, azureParameters, type AzureAttempt } from './attempt.ts';
 import { catalogSizes, liveSizes, type SizeCandidate } from './candidates.ts';
 import { AzureConnection, type AzureOptions } from './clients.ts';
-import { checkedUserData, customData } from './custom-data.ts';
-import { describeFault, faultOf, isDenied } from './faults.ts';
+import { aksCustomData, customData } from './custom-data.ts';
 import { listMachines, Sweeper, terminateVm } from './fleet.ts';
-import { exactImage, readImage } from './images.ts';
 import { Launcher } from './launcher.ts';
+import { withClusterPlaces } from './places.ts';
 import { AzurePrices } from './prices.ts';
 import { cachedQuotas, withinQuotas, type QuotaReader } from './quota.ts';
 import { release } from './removal.ts';
 import { planAttempt, preview, type Preview } from './requests.ts';
-import { resolveAzureClass, type ResolvedAzureClass } from './resolve.ts';
+import { imageFor, resolveAzureClass, upgradedParts, type ResolvedAzureClass } from './resolve.ts';
+import { blaming, offlineSettings, readSettings } from './settings.ts';
 import { cachedSizes, type SizeReader } from './sizes.ts';
 
 type Request = LaunchRequest<AzureNodeClass>;
@@ -41,14 +42,6 @@ function storedAttempt(parameters: LaunchParameters): AzureAttempt {
   const attempt = azureAttemptOf(parameters);
   if (!attempt) throw new Error('an Azure launch needs the parameters that prepare gave');
   return attempt;
-}
-
-/** A read that Azure forbids, or whose subject does not exist, is the user's to mend. */
-function blaming(field: string): (error: unknown) => never {
-  return (error) => {
-    const fault = faultOf(error);
-    throw isDenied(fault) || fault.status === 404 ? new Misconfiguration(field, describeFault(fault)) : error;
-  };
 }
 
 export class AzureProvider implements Provider<AzureNodeClass> {
@@ -85,19 +78,24 @@ export class AzureProvider implements Provider<AzureNodeClass> {
     });
   }
 
-  async #read({ metadata, spec: written }: AzureNodeClass, catalog: Catalog): Promise<ResolvedAzureClass> {
-    const sources = { ...this.#environment, connection: this.#connection, variables: process.env };
-    const { spec } = await completeClass(written, sources).catch(blaming('spec.aks'));
-    const exact = exactImage(spec);
-    if (this.#prefersOffline && catalog && exact) {
+  async #read({ metadata, spec }: AzureNodeClass, catalog: Catalog): Promise<ResolvedAzureClass> {
+    const assumed = this.#prefersOffline && catalog && offlineSettings(spec, catalog);
+    if (assumed) {
       this.#environment.warn(
-        `AzureNodeClass ${metadata.name}: the plan uses InstanceCatalog ${spec.catalog} and asks Azure nothing, so the image and the subscription's restrictions are not checked`,
+        `AzureNodeClass ${metadata.name}: the plan uses InstanceCatalog ${spec.catalog} and asks Azure nothing, so the image and the subscription's restrictions are not checked${spec.aks ? `, and ${OFFLINE_ASSUMPTIONS}` : ''}`,
       );
-      return resolveAzureClass({ spec, image: exact }, catalogSizes(catalog, spec.location, undefined));
+      return resolveAzureClass(assumed, catalogSizes(catalog, assumed.spec.location, undefined));
     }
-    const image = await readImage(this.#connection, spec).catch(blaming('spec.image'));
-    const userData = this.#environment.client && (await checkedUserData(spec, this.#environment));
-    return resolveAzureClass({ spec, image, userData }, await this.#candidates(spec, catalog));
+    const settings = await readSettings(spec, this.#connection, this.#environment);
+    return resolveAzureClass(settings, await this.#candidates(settings.spec, catalog));
+  }
+
+  /** The caller resolves a class before it launches, but need not have done so with this instance. */
+  async #classOf({ nodeClass, instanceType }: Request): Promise<ResolvedAzureClass> {
+    return (
+      this.#resolved.get(digest(nodeClass.spec)) ??
+      this.#read(nodeClass, nodeClass.spec.catalog ? [instanceType] : undefined)
+    );
   }
 
   async #candidates({ subscriptionID, location }: AzureSpec, catalog: Catalog): Promise<SizeCandidate[]> {
@@ -109,17 +107,18 @@ export class AzureProvider implements Provider<AzureNodeClass> {
   }
 
   prepare(request: Request): Promise<Preparation> {
-    const { nodeClass, instanceType } = request;
+    const { instanceType } = request;
     return orMisconfigured(async (): Promise<Preparation> => {
-      // The caller resolves a class before it launches, but need not have done so with this instance.
-      const { settings, candidates, resolvedClass } =
-        this.#resolved.get(digest(nodeClass.spec)) ??
-        (await this.#read(nodeClass, nodeClass.spec.catalog ? [instanceType] : undefined));
+      const { settings, candidates, resolvedClass } = await this.#classOf(request);
       const candidate = candidates.find(({ type }) => type.name === instanceType.name);
       if (!candidate) throw new Misconfiguration('spec', `it no longer offers ${instanceType.name}`);
       const attempt = planAttempt(settings, candidate.size, request, this.#environment);
-      const parameters = azureParameters(attempt, settings.image.id);
-      return { kind: 'prepared', parameters, revision: resolvedClass.revision };
+      const parameters = {
+        ...azureParameters(attempt, imageFor(settings, instanceType).id),
+        ...(settings.aks && { kubernetesVersion: settings.aks.cluster.version }),
+      };
+      const revision = { ...resolvedClass.revision, ...upgradedParts(settings, instanceType) };
+      return { kind: 'prepared', parameters, revision };
     });
   }
 
@@ -131,22 +130,44 @@ export class AzureProvider implements Provider<AzureNodeClass> {
     const attempt = storedAttempt(parameters);
     const { subscriptionID } = attempt.address;
     this.#sweeper.remember(attempt.address);
-    return this.#launcher.step({
-      clients: await this.#connection.prompt(subscriptionID),
+    const clients = await this.#connection.prompt(subscriptionID);
+    const outcome = await this.#launcher.step({
+      clients,
       attempt,
       request,
-      customData: () => customData(request.nodeClass.spec, request, this.#environment),
+      customData: () => this.#customData(request, parameters),
       // Without them, a spent quota rules out only the size that met it.
       sizes: () => this.#sizes(subscriptionID, attempt.vm.location).catch(() => new Map()),
     });
+    if (outcome.kind !== 'launched' || !request.nodeClass.spec.aks) return outcome;
+    return (
+      (await addBillingExtension(clients, attempt, (message) => this.#environment.warn(message))) ?? outcome
+    );
   }
 
-  list(listScope: ListScope<AzureNodeClass>): Promise<Machine[]> {
-    return listMachines(this.#connection, this.#environment.clusterName, listScope);
+  async #customData(request: Request, { kubernetesVersion }: LaunchParameters): Promise<string | undefined> {
+    const { spec } = request.nodeClass;
+    const settings = spec.aks && (await this.#classOf(request)).settings;
+    if (!settings?.aks) return customData(spec, request, this.#environment);
+    // The claim's image and revision go with the version that it was prepared for.
+    const cluster = { ...settings.aks.cluster, version: kubernetesVersion ?? settings.aks.cluster.version };
+    return aksCustomData(settings.spec, { ...settings.aks, cluster }, request, this.#environment);
   }
 
-  sweep(listScope: ListScope<AzureNodeClass>): Promise<string[]> {
-    return this.#sweeper.sweep(listScope);
+  #placed(listScope: ListScope<AzureNodeClass>): Promise<ListScope<AzureNodeClass>> {
+    return withClusterPlaces(listScope, {
+      ...this.#environment,
+      connection: this.#connection,
+      variables: process.env,
+    });
+  }
+
+  async list(listScope: ListScope<AzureNodeClass>): Promise<Machine[]> {
+    return listMachines(this.#connection, this.#environment.clusterName, await this.#placed(listScope));
+  }
+
+  async sweep(listScope: ListScope<AzureNodeClass>): Promise<string[]> {
+    return this.#sweeper.sweep(await this.#placed(listScope));
   }
 
   release({ providerId }: Machine): Promise<void> {

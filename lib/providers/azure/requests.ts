@@ -4,12 +4,13 @@ import { timestamp } from '../../runtime/clock.ts';
 import type { Environment } from '../environment.ts';
 import { machineTags, type LaunchRequest } from '../provider.ts';
 import { withCustomData, type AzureAttempt } from './attempt.ts';
+import { BILLING_TAG } from './aks/billing.ts';
 import { createAzureClients, type AzureTransport } from './clients.ts';
 import { ephemeralPlacement, osDiskGB } from './exclusions.ts';
 import { diskName, machineName, NIC, resourceIdOf, zonesFor } from './names.ts';
-import type { AzureSettings } from './resolve.ts';
+import { imageFor, type AzureSettings } from './resolve.ts';
 import type { Size } from './sizes.ts';
-import { PREPARED_AT, toAzureTags } from './tags.ts';
+import { classTags, PREPARED_AT, toAzureTags } from './tags.ts';
 
 /** A price of -1 pays up to the on-demand price, so that only a want of capacity evicts. */
 const SPOT = { priority: 'Spot', evictionPolicy: 'Delete', billingProfile: { maxPrice: -1 } };
@@ -20,18 +21,24 @@ const TRUSTED_LAUNCH = {
 };
 
 function storageProfile(
-  { spec, image }: AzureSettings,
+  { spec, image, aks }: AzureSettings,
   size: Size | undefined,
   name: string,
 ): StorageProfile {
+  const keys = aks?.cluster.diskEncryptionSetID;
+  const encryption = keys ? { diskEncryptionSet: { id: keys } } : undefined;
   const diskSizeGB = osDiskGB(spec, image);
   const luns = lunsOf(spec);
   const backing = spec.osDisk.ephemeral
     ? {
         caching: 'ReadOnly' as const,
-        diffDiskSettings: { option: 'Local', placement: size && ephemeralPlacement(size, diskSizeGB) },
+        managedDisk: encryption,
+        diffDiskSettings: { option: 'Local', placement: size && ephemeralPlacement(size, diskSizeGB, image) },
       }
-    : { caching: 'ReadWrite' as const, managedDisk: { storageAccountType: spec.osDisk.storageAccountType } };
+    : {
+        caching: 'ReadWrite' as const,
+        managedDisk: { storageAccountType: spec.osDisk.storageAccountType, ...encryption },
+      };
   return {
     imageReference: image.reference,
     osDisk: {
@@ -52,7 +59,7 @@ function storageProfile(
         deleteOption: 'Delete',
         diskSizeGB: sizeGB,
         caching,
-        managedDisk: { storageAccountType },
+        managedDisk: { storageAccountType, ...encryption },
       };
     }),
   };
@@ -63,13 +70,36 @@ function identityOf(ids: readonly string[]): VirtualMachine['identity'] {
   return { type: 'UserAssigned', userAssignedIdentities: Object.fromEntries(ids.map((id) => [id, {}])) };
 }
 
+/** Without an overlay, Azure CNI gives each pod one of the interface's addresses. At least one pod is on the host's. */
+function ipConfigurations(
+  { spec, aks }: AzureSettings,
+  pods: number,
+): AzureAttempt['nic']['ipConfigurations'] {
+  const dynamic = { privateIPAllocationMethod: 'Dynamic', subnet: { id: spec.subnetID } };
+  const forPods = aks?.cluster.podNetwork === 'node-subnet' ? pods - 1 : 0;
+  return [
+    {
+      name: 'primary',
+      primary: true,
+      ...dynamic,
+      loadBalancerBackendAddressPools: aks?.backendPools.map((id) => ({ id })),
+    },
+    ...Array.from({ length: forPods }, (_, index) => ({
+      name: `pod${index + 1}`,
+      primary: false,
+      ...dynamic,
+    })),
+  ];
+}
+
 export function planAttempt(
   settings: AzureSettings,
   size: Size | undefined,
   request: LaunchRequest,
   { clusterName, clock }: Pick<Environment, 'clusterName' | 'clock'>,
 ): AzureAttempt {
-  const { spec, image } = settings;
+  const { spec, aks } = settings;
+  const image = imageFor(settings, request.instanceType);
   const { location, adminUsername, networkSecurityGroupID } = spec;
   const { claim, token, shape } = request;
   const name = machineName(claim.name, token);
@@ -79,15 +109,13 @@ export function planAttempt(
     name,
   };
   const ours = { ...machineTags(clusterName, request), [PREPARED_AT]: timestamp(clock.now()) };
-  const tags = { ...spec.tags, ...toAzureTags(ours) };
+  const tags = { ...classTags(spec), ...(aks && BILLING_TAG), ...toAzureTags(ours) };
   const nic: AzureAttempt['nic'] = {
     location,
     tags,
     enableAcceleratedNetworking: size?.acceleratedNetworking,
     networkSecurityGroup: networkSecurityGroupID ? { id: networkSecurityGroupID } : undefined,
-    ipConfigurations: [
-      { name: 'primary', primary: true, privateIPAllocationMethod: 'Dynamic', subnet: { id: spec.subnetID } },
-    ],
+    ipConfigurations: ipConfigurations(settings, shape.capacity.pods ?? 0),
   };
   const key = { path: `/home/${adminUsername}/.ssh/authorized_keys`, keyData: spec.sshPublicKey.trim() };
   const vm: VirtualMachine = {
@@ -97,7 +125,7 @@ export function planAttempt(
     identity: identityOf(spec.identities),
     plan: image.plan,
     hardwareProfile: { vmSize: shape.instanceType },
-    storageProfile: storageProfile(settings, size, name),
+    storageProfile: storageProfile({ ...settings, image }, size, name),
     networkProfile: {
       networkInterfaces: [{ id: resourceIdOf(address, NIC), primary: true, deleteOption: 'Delete' }],
     },

@@ -1,11 +1,21 @@
 import type { AzureSpec } from '../../api/azure-node-class.ts';
+import { labelValueProblem } from '../../api/label-fields.ts';
 import type { InstanceType, ResolvedClass } from '../../capacity/instance-type.ts';
-import { revisionOf } from '../../capacity/revision.ts';
+import { revisionOf, type Revision } from '../../capacity/revision.ts';
 import { digest } from '../../model/digest.ts';
-import { Label } from '../../model/labels.ts';
+import { Label, type Labels } from '../../model/labels.ts';
+import type { Resources } from '../../model/resources.ts';
 import { managedDiskPrice } from '../disk-prices.ts';
 import { Misconfiguration } from '../provider.ts';
 import { leastOverheadOf, overheadOf, podLimit } from '../reservations.ts';
+import {
+  aksKubelet,
+  aksLabels,
+  driverExclusionOf,
+  priorityLabels,
+  usualPods,
+  type AksSettings,
+} from './aks/node.ts';
 import type { SizeCandidate } from './candidates.ts';
 import { osDiskGB, sizeExclusionOf } from './exclusions.ts';
 import type { Image } from './images.ts';
@@ -15,11 +25,16 @@ const GIBIBYTE = 2 ** 30;
 const DISK_DRIVER = 'disk.csi.azure.com';
 /** AKS's own label, so that a workload selects such nodes alike on both. */
 export const STREAMING_LABEL = 'kubernetes.azure.com/artifactstreaming-enabled';
+/** Without it, the cloud controller looks for a Node's VM in its own group alone, and deletes a Node that it cannot find. */
+const GROUP_LABEL = 'kubernetes.azure.com/resource-group';
 
 /** A class with all that it points to read. */
 export interface AzureSettings {
   readonly spec: AzureSpec;
   readonly image: Image;
+  /** For arm64 sizes, where the class leaves the choice of an image to AKS. */
+  readonly armImage?: Image;
+  readonly aks?: AksSettings;
   /** Absent in a plan, which sends none. */
   readonly userData?: string;
 }
@@ -30,8 +45,52 @@ export interface ResolvedAzureClass {
   readonly resolvedClass: ResolvedClass;
 }
 
-function instanceType({ spec, image }: AzureSettings, { type, size }: SizeCandidate): InstanceType {
-  const { cpu = 0, pods: usual = 0 } = type.capacity;
+export function imageFor(
+  { image, armImage }: AzureSettings,
+  { labels }: Pick<InstanceType, 'labels'>,
+): Image {
+  return (labels[Label.arch] === 'arm64' && armImage) || image;
+}
+
+function groupLabel({ resourceGroup }: AzureSpec): Labels | undefined {
+  const value = resourceGroup.toLowerCase();
+  return labelValueProblem(value) ? undefined : { [GROUP_LABEL]: value };
+}
+
+/** An AKS image reserves nothing by itself, so a catalog's overhead counts only where it is more than AKS's. */
+function overheads(
+  { spec, aks }: AzureSettings,
+  type: InstanceType,
+  capacity: Resources,
+): Pick<InstanceType, 'overhead' | 'leastOverhead'> {
+  const arch = type.labels[Label.arch] ?? 'amd64';
+  const reserving = aks ? { kubelet: aksKubelet(spec.kubelet, capacity) } : spec;
+  const overhead = overheadOf(reserving, { arch }, capacity, spec.catalog && !aks ? type : undefined);
+  const higher = Object.entries(aks ? type.overhead : {}).filter(
+    ([name, amount]) => amount > (overhead[name] ?? 0),
+  );
+  return {
+    overhead: { ...overhead, ...Object.fromEntries(higher) },
+    leastOverhead: leastOverheadOf(reserving, capacity),
+  };
+}
+
+/** The parts that an upgrade of the control plane changes. */
+export function upgradedParts(settings: AzureSettings, type: InstanceType): Revision {
+  const { aks } = settings;
+  return aks
+    ? revisionOf({
+        image: imageFor(settings, type).id.toLowerCase(),
+        'Kubernetes version': aks.cluster.version,
+      })
+    : {};
+}
+
+function instanceType(settings: AzureSettings, { type, size }: SizeCandidate): InstanceType {
+  const { spec, aks } = settings;
+  const image = imageFor(settings, type);
+  const { cpu = 0, pods: listed = 0 } = type.capacity;
+  const usual = aks ? Math.min(usualPods(aks), spec.catalog ? listed : Infinity) : listed;
   const capacity = {
     ...type.capacity,
     pods: podLimit(spec.kubelet, usual, Math.ceil(cpu / 1000)),
@@ -39,18 +98,26 @@ function instanceType({ spec, image }: AzureSettings, { type, size }: SizeCandid
   };
   const osDisks = spec.osDisk.ephemeral ? [] : [{ ...spec.osDisk, sizeGB: osDiskGB(spec, image) }];
   const slots = type.attachLimits?.[DISK_DRIVER] ?? size?.dataDisks;
-  const arch = type.labels[Label.arch] ?? 'amd64';
   return {
     ...type,
     labels: {
       ...type.labels,
       [Label.region]: spec.location,
+      ...groupLabel(spec),
+      ...(aks && aksLabels(spec, aks, type)),
       ...(spec.artifactStreaming.enabled && { [STREAMING_LABEL]: 'true' }),
     },
     capacity,
     diskPrice: type.diskPrice ?? managedDiskPrice([...osDisks, ...spec.dataDisks]),
-    overhead: overheadOf(spec, { arch }, capacity, spec.catalog ? type : undefined),
-    leastOverhead: leastOverheadOf(spec, capacity),
+    ...overheads(settings, type, capacity),
+    ...(aks && {
+      offerings: type.offerings.map((each) => ({
+        ...each,
+        labels: { ...each.labels, ...priorityLabels(each.capacityType) },
+      })),
+      // A part that is absent is not compared, so no node drifts by these while an upgrade is under way.
+      revision: aks.cluster.isUpgrading ? undefined : upgradedParts(settings, type),
+    }),
     attachLimits:
       slots === undefined
         ? type.attachLimits
@@ -58,10 +125,24 @@ function instanceType({ spec, image }: AzureSettings, { type, size }: SizeCandid
   };
 }
 
-/** A Secret counts by its name alone: a join token is rotated often, and is of no more use to a node that has joined. */
-function bootParts({ spec, image, userData }: AzureSettings): Record<string, unknown> {
+function aksParts({ spec, cluster }: AksSettings): Record<string, unknown> {
   return {
-    image: image.id.toLowerCase(),
+    'AKS settings': [spec.imageFamily, spec.gpuDriver, spec.kubelet],
+    'AKS network': [
+      cluster.apiServerName,
+      cluster.podNetwork,
+      cluster.hasCilium,
+      cluster.networkPolicy,
+      cluster.leavesByLoadBalancer,
+    ],
+    'AKS proxy and certificates': [cluster.proxy, cluster.trustedCertificates],
+  };
+}
+
+/** A Secret counts by its name alone: a join token is rotated often, and is of no more use to a node that has joined. */
+function bootParts({ spec, image, userData, aks }: AzureSettings): Record<string, unknown> {
+  return {
+    ...(aks ? aksParts(aks) : { image: image.id.toLowerCase() }),
     bootstrap: spec.bootstrap,
     'user data': spec.userDataFrom?.secretKeyRef ?? spec.userData ?? userData,
     kubelet: spec.kubelet,
@@ -86,15 +167,45 @@ function checkImage({ spec, image }: AzureSettings): void {
   }
 }
 
+function notesOn({ spec, aks }: AzureSettings): string[] {
+  const isControllers = aks?.cluster.nodeResourceGroup.toLowerCase() === spec.resourceGroup.toLowerCase();
+  const unlabelled =
+    !groupLabel(spec) &&
+    !isControllers &&
+    `the name of the group ${spec.resourceGroup} cannot be a label's value, so the cloud controller finds its VMs only if it is the controller's own group`;
+  if (aks && unlabelled) throw new Misconfiguration('spec.resourceGroup', `${unlabelled}: remove the field`);
+  return [
+    unlabelled,
+    spec.artifactStreaming.enabled &&
+      Boolean(spec.cachedImages?.length) &&
+      'with artifactStreaming, cachedImages start at once only if they were unpacked for overlaybd: bake with this class, or turn one off',
+    aks?.cluster.isUpgrading &&
+      `the cluster is being upgraded, or its last operation failed: new nodes get Kubernetes ${aks.cluster.version}, and none is replaced for its version or image`,
+  ].filter((note) => typeof note === 'string');
+}
+
+function statusOf({ spec, image, armImage, aks }: AzureSettings): ResolvedClass['status'] {
+  const { subscriptionID, resourceGroup, location, subnetID } = spec;
+  const images = [image.id, ...(armImage ? [armImage.id] : [])];
+  const cluster = aks && {
+    id: aks.cluster.id,
+    kubernetesVersion: aks.cluster.version,
+    network: aks.cluster.podNetwork,
+  };
+  return { subscriptionID, resourceGroup, location, subnetID, images, aks: cluster };
+}
+
 export function resolveAzureClass(
   settings: AzureSettings,
   listed: readonly SizeCandidate[],
 ): ResolvedAzureClass {
-  const { spec, image } = settings;
+  const { spec, image, aks } = settings;
   checkImage(settings);
   const judged = listed.map((candidate) => ({
     candidate,
-    exclusion: sizeExclusionOf(spec, image, candidate),
+    exclusion:
+      sizeExclusionOf(spec, imageFor(settings, candidate.type), candidate) ??
+      (aks && driverExclusionOf(aks, candidate.type)),
   }));
   const candidates = judged.flatMap(({ candidate, exclusion }) => (exclusion ? [] : [candidate]));
   const exclusions = judged.flatMap(({ exclusion }) => exclusion ?? []);
@@ -116,11 +227,12 @@ export function resolveAzureClass(
     'security group': spec.networkSecurityGroupID?.toLowerCase(),
     'SSH key': [spec.adminUsername, spec.sshPublicKey.trim().split(' ', 2).join(' ')],
     identities: spec.identities.map((id) => id.toLowerCase()).toSorted(),
-    tags: spec.tags,
   });
   const resolvedClass = {
     instanceTypes: candidates.map((candidate) => instanceType(settings, candidate)),
-    bootProfile: `azure/${digest(boot)}`,
+    bootProfile: `azure/${digest(aks ? { ...boot, image: image.id } : boot)}`,
+    notes: notesOn(settings),
+    status: statusOf(settings),
     revision: { ...boot, ...rest },
     leftOut: Object.fromEntries(exclusions.map(({ name, field, reason }) => [name, `${field}: ${reason}`])),
   };

@@ -22,6 +22,8 @@ export interface BootRequest {
    * shell, so it may export a variable, or exit to keep the machine from joining.
    */
   readonly prelude?: string;
+  /** POSIX shell that Kubeadm runs after the user's script, which may have set up the container runtime. */
+  readonly beforeJoin?: string;
 }
 
 /** The text may hold a token, so it goes to the cloud and nowhere else. */

@@ -89,6 +89,7 @@ function joinWithRetries(authorityFile: string): string[] {
 
 export interface JoinScript {
   readonly prelude: string | undefined;
+  readonly beforeJoin: string | undefined;
   readonly hugepages: Resources;
   /** The user's own. */
   readonly script: string | undefined;
@@ -114,6 +115,7 @@ export function joinScript(parts: JoinScript): string {
     Object.keys(parts.hugepages).length > 0 && hugepagesScript(parts.hugepages),
     `install -d -m 700 ${DIRECTORY}`,
     ...(parts.script ? runScript(parts.script) : []),
+    parts.beforeJoin,
     `mkdir -p ${[...directories].join(' ')}`,
     ...parts.files.map(({ path, content }) => writeFile(path, content)),
     writeFile(CONFIG_FILE, parts.config),

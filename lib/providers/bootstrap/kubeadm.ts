@@ -108,6 +108,7 @@ export function kubeadm(request: BootRequest): BootData {
   );
   const text = joinScript({
     prelude: request.prelude,
+    beforeJoin: request.beforeJoin,
     hugepages: request.settings.hugepages,
     script: own.script,
     files,

@@ -1,5 +1,6 @@
 import { parse } from 'yaml';
 import { dropIns, hugepagesOf, pagesWrittenBy, reservedOf, withFlags } from '../kubelet.ts';
+import { joinProblems, kubeletOf, nodeConfigIn } from './node-controller.ts';
 import { LOCATION } from './sizes.ts';
 
 /** What the hypervisor and the kernel leave of the nominal memory. */
@@ -30,9 +31,18 @@ function bootSettings(script, cluster) {
 }
 
 /** The machine that a VM is. It knows what was launched, and nothing of what was planned. */
-function machineOf({ id, zones, properties, hidden: { sent, size, image } }, cluster) {
+function machineOf(azure, vm, cluster) {
+  const {
+    id,
+    zones,
+    properties,
+    hidden: { sent, size, image },
+  } = vm;
   const script = Buffer.from(sent.properties.osProfile.customData ?? '', 'base64').toString();
-  const settings = bootSettings(script, cluster);
+  const forAks = nodeConfigIn(script);
+  const settings = forAks
+    ? { ...kubeletOf(forAks), joins: joinProblems(azure, vm, cluster).length === 0 }
+    : bootSettings(script, cluster);
   const { vCPUsAvailable, MemoryGB, GPUs } = size.capabilities;
   const hardware = {
     cpu: vCPUsAvailable * 1000,
@@ -65,8 +75,8 @@ function machineOf({ id, zones, properties, hidden: { sent, size, image } }, clu
 
 export const nodeNameOf = ({ properties }) => properties.osProfile.computerName.toLowerCase();
 
-/** Boots the fake's VMs in a sandbox. kubeadm joins only with the cluster's `token`, `endpoint` and `authorityHash`. */
+/** Boots the fake's VMs in a sandbox. kubeadm joins only with the cluster's `token`, `endpoint` and `authorityHash`, and AKS with its `token` and `authority`. */
 export function bridge(azure, kubelet, cluster) {
-  azure.on('started', (vm) => kubelet.powerOn(machineOf(vm, cluster)));
+  azure.on('started', (vm) => kubelet.powerOn(machineOf(azure, vm, cluster)));
   azure.on('deleted', (vm) => kubelet.powerOff(nodeNameOf(vm)));
 }

@@ -1,5 +1,6 @@
 import { routeBuilders } from './builders.ts';
 import { deleteDisk, putDisk } from './disks.ts';
+import { putExtension } from './extensions.ts';
 import { readPublished } from './images.ts';
 import { deleteInterface, putInterface } from './interfaces.ts';
 import { deleteMachine, instanceView, putMachine } from './machines.ts';
@@ -9,6 +10,7 @@ import { GROUP, SUBSCRIPTION } from './subscription.ts';
 import { nameOf, refuse, sameId, typeOf } from './wire.ts';
 
 const WRITES = {
+  extensions: { PUT: putExtension },
   virtualMachines: { PUT: putMachine, DELETE: deleteMachine },
   networkInterfaces: { PUT: putInterface, DELETE: deleteInterface },
   disks: { PUT: putDisk, DELETE: deleteDisk },

@@ -100,7 +100,9 @@ describe.each(Object.keys(CLOUDS))('after an upgrade with unchanged config, on %
       expect(withoutTwins(today.parameters)).toEqual(asOfToday(spec.launch.parameters));
       expect(spec.slots.map(({ shape }) => shape)).toEqual([podShape(PLANNED_POD).key]);
       // A part may be added, but one that is dropped or renamed would no longer drift.
-      expect(today.revision).toMatchObject(spec.launch.revision);
+      // That is meant for tags, which are changed in place.
+      const { tags: _tags, ...drifting } = spec.launch.revision;
+      expect(today.revision).toMatchObject(drifting);
       expect([...world.cluster.learned.figures.keys()]).toContain(today.shape.learningKey);
     }
   });

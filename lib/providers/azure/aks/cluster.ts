@@ -19,6 +19,8 @@ export interface AksCluster {
   readonly hasCilium: boolean;
   readonly networkPolicy: string | undefined;
   readonly dnsServiceIP: string;
+  /** Of Services, and of pods under an overlay. */
+  readonly ranges: readonly string[];
   /** Nodes reach the internet through the load balancer's outbound pool. */
   readonly leavesByLoadBalancer: boolean;
   readonly proxy: ManagedClusterHttpProxyConfig | undefined;
@@ -83,6 +85,7 @@ export function aksClusterOf(cluster: ManagedCluster): AksCluster {
     hasCilium: network.networkDataplane === 'cilium',
     networkPolicy: network.networkPolicy,
     dnsServiceIP: network.dnsServiceIP ?? refuse('has no DNS address'),
+    ranges: [network.serviceCidr, network.podCidr].filter((range) => range !== undefined),
     leavesByLoadBalancer: (network.outboundType ?? 'loadBalancer') === 'loadBalancer',
     proxy: proxy?.enabled === false ? undefined : proxy,
     trustedCertificates: (cluster.securityProfile?.customCATrustCertificates ?? []).map((bytes) =>

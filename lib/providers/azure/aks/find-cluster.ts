@@ -75,7 +75,7 @@ export async function findCluster(
   if (!subscription) {
     throw new Misconfiguration(
       'spec.subscriptionID',
-      `nothing says which subscription holds ${aks.cluster}: give subscriptionID, or set AZURE_SUBSCRIPTION_ID`,
+      `nothing says which subscription holds ${aks.cluster}: give subscriptionID, or set AZURE_SUBSCRIPTION_ID. A plan asks Azure nothing if the class names a catalog`,
     );
   }
   const { containerService } = await sources.connection.patient(subscription);
