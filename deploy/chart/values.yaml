@@ -16,6 +16,8 @@ aws:
 azure:
   # The client id of the controller's managed identity, which it signs in as through workload identity.
   clientId: ''
+  # The Secret in kube-system that holds AKS's bootstrap token. Updraft may read that one Secret there.
+  bootstrapTokenSecret: ''
 
 # Only report what would be bought: one replica, read-only permissions, no webhooks and no scheduler.
 shadow: false

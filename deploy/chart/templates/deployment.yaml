@@ -82,6 +82,9 @@ spec:
             {{- with .Values.aws.region }}
             - { name: AWS_REGION, value: {{ quote . }} }
             {{- end }}
+            {{- with and (not .Values.shadow) (.Values.azure).bootstrapTokenSecret }}
+            - { name: AKS_BOOTSTRAP_TOKEN_SECRET, value: {{ quote . }} }
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}

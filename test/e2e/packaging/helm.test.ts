@@ -85,6 +85,25 @@ test("the values for EKS reach serve and its ServiceAccount, and a cluster's nam
   });
 });
 
+test("Azure's token is the one Secret of kube-system that serve may read, and not in shadow mode", async () => {
+  const value = 'bootstrap-token-abcdef';
+  const [chart, shadow] = await Promise.all(
+    [false, true].map((on) => render({ 'azure.bootstrapTokenSecret': value, shadow: on })),
+  );
+  expect(chart.find('Role', 'updraft-bootstrap-token')).toMatchObject({
+    metadata: { namespace: 'kube-system' },
+    rules: [{ resources: ['secrets'], resourceNames: [value], verbs: ['get'] }],
+  });
+  expect(chart.find('RoleBinding', 'updraft-bootstrap-token').subjects).toMatchObject([
+    { name: 'updraft', namespace: 'updraft-system' },
+  ]);
+  expect(chart.find('Deployment').spec.template.spec.containers[0].env).toContainEqual({
+    name: 'AKS_BOOTSTRAP_TOKEN_SECRET',
+    value,
+  });
+  expect(shadow.text).not.toContain(value);
+});
+
 // Both names are those of Azure/azure-workload-identity, "Service Account Labels and Annotations".
 test("Azure's client id gives workload identity to serve alone, and a new one brings new pods", async () => {
   const ids = ['00000000-0000-4000-8000-00000000000a', '00000000-0000-4000-8000-00000000000b'];
