@@ -2,6 +2,7 @@ import { Deployments } from '../../kube/builtin-types.ts';
 import { hasStatus, isNotFound } from '../../kube/errors.ts';
 import { NAME } from '../../kube/installation.ts';
 import { describeError } from '../../runtime/logger.ts';
+import { checkAzure } from './azure/checks.ts';
 import { checkCertificates } from './certificates.ts';
 import { checkDefinitions } from './definitions.ts';
 import { checkEc2 } from './ec2.ts';
@@ -65,5 +66,6 @@ export async function examine(installation: ExaminedInstallation): Promise<Check
     return diagnoses.map((diagnosis) => ({ check, ...diagnosis }));
   });
   const inAws = checkEc2(examined).catch((error: unknown) => [{ check: 'aws', ...unchecked(error) }]);
-  return (await Promise.all([...findings, inAws])).flat();
+  const inAzure = checkAzure(examined).catch((error: unknown) => [{ check: 'azure', ...unchecked(error) }]);
+  return (await Promise.all([...findings, inAws, inAzure])).flat();
 }

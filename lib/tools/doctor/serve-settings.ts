@@ -5,6 +5,8 @@ export interface ServeSettings {
   readonly clusterName?: string;
   readonly region?: string;
   readonly interruptionQueue?: string;
+  /** The Secret in kube-system that holds AKS's bootstrap token. */
+  readonly bootstrapTokenSecret?: string;
   /** Some variables come from a Secret or a ConfigMap, so a setting that is absent here may still be set. */
   readonly isPartial: boolean;
 }
@@ -26,6 +28,7 @@ export function serveSettings(container: V1Container): ServeSettings {
     clusterName: flagOf(container, '--cluster-name') ?? variableOf(container, 'UPDRAFT_CLUSTER_NAME'),
     region: variableOf(container, 'AWS_REGION') ?? variableOf(container, 'AWS_DEFAULT_REGION'),
     interruptionQueue: flagOf(container, '--interruption-queue') ?? variableOf(container, queueVariable),
+    bootstrapTokenSecret: variableOf(container, 'AKS_BOOTSTRAP_TOKEN_SECRET'),
     isPartial: envFrom.length > 0 || env.some(({ name, valueFrom }) => name === queueVariable && valueFrom),
   };
 }
