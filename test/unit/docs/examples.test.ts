@@ -189,6 +189,8 @@ describe('offline, the built CLI', () => {
 
   // It follows a gallery's newest image, so the Azure provider's tests plan it against their fake.
   inputs.delete('examples/azure/gpu-gallery.yaml');
+  // So they do with this one, which reads its AKS cluster.
+  inputs.delete('examples/azure/starter.yaml');
   it.each([...inputs])('places every pod of %s', (input) => {
     const { status, stdout, stderr } = updraft(['plan', '-f', input, '-o', 'json']);
     expect(status, stderr).toBe(0);
