@@ -84,7 +84,7 @@ export class BuilderVm {
       if (!(error instanceof BakeError)) throw error;
       if (!this.#hasWarned)
         this.#progress(
-          `Warning: ${error.message} If this command is killed, the builder is billed until it is run again`,
+          `warning: if this command is killed, the builder is billed until it is run again, since it ${error.message}`,
         );
       this.#hasWarned = true;
     }

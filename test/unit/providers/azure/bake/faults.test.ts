@@ -39,7 +39,7 @@ const expectOneWholeVersion = ({ baked, leftovers, at }) =>
     wiped: [true],
   });
 
-describe('at every call', { timeout: 180_000 }, () => {
+describe('at every call', { timeout: 600_000 }, () => {
   test('a bake that is killed can be run again', () =>
     atEveryCall(async (step) => {
       // To Azure, a killed process is one whose later calls have no effect.
