@@ -10,6 +10,7 @@ import { isEfa } from '../../fakes/aws/interfaces.ts';
 import { CREDENTIALS } from '../../fakes/aws/server.ts';
 import { installDefinitions } from '../../../lib/sandbox/install.ts';
 import { systemClock } from '../../../lib/runtime/clock.ts';
+import { Inventory } from '../../../lib/providers/ec2/bake/inventory.ts';
 import { pod, pool } from '../../support/builders.ts';
 import { startTestControlPlane } from '../../support/control-plane.ts';
 import { ec2Class, ec2Provider, requestsFor, updraftAt } from '../../support/ec2.ts';
@@ -148,6 +149,31 @@ test('a machine is launched, found by its tags, and ended by its own cluster onl
   expect(await list(ours)).toMatchObject([{ providerId: outcome.providerId, claim: launching.claim }]);
   await ours.terminate(outcome);
   expect(await list(ours)).toEqual([]);
+});
+
+// moto runs no commands, so it can show only how a bake's leftovers are found and removed.
+test("a bake's clean-up removes its builder and unfinished image, and keeps a finished snapshot", async () => {
+  const ec2 = new EC2(settings);
+  const inventory = new Inventory(
+    ec2,
+    { ...systemClock, after: (_delay, action) => systemClock.after(0, action) },
+    'gpu',
+  );
+  const owned = (ResourceType) => ({
+    TagSpecifications: [{ ResourceType, Tags: tagList({ 'updraft.dev/bake': 'gpu' }) }],
+  });
+  const launch = { ImageId: IMAGE.ami_id, MinCount: 1, MaxCount: 1, ...owned('instance') };
+  await ec2.runInstances(launch);
+  const [{ InstanceId, BlockDeviceMappings }] = await inventory.builders();
+  await ec2.createImage({ InstanceId, Name: 'unfinished', ...owned('image') });
+  const ofVolume = { VolumeId: BlockDeviceMappings[0].Ebs.VolumeId, ...owned('snapshot') };
+  const [{ SnapshotId }] = [await ec2.createSnapshot(ofVolume), await ec2.createSnapshot(ofVolume)];
+  await inventory.keep([SnapshotId]);
+  expect(await inventory.images()).toHaveLength(1);
+
+  await inventory.cleanUp(() => {});
+  expect([...(await inventory.builders()), ...(await inventory.images())]).toEqual([]);
+  expect(await inventory.snapshots()).toMatchObject([{ SnapshotId }]);
 });
 
 test('an interruption is read from SQS, and deleted', async () => {

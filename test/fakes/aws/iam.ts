@@ -1,5 +1,6 @@
 // As much of IAM as a policy of Allow statements needs, by AWS's Service Authorization Reference.
 import { OWNER, REGION, tagsOf } from './account.ts';
+import { holderOf } from './bake.ts';
 import { wildcard } from './describe.ts';
 import { tagsFor, withTemplate } from './instances.ts';
 
@@ -65,9 +66,47 @@ const resolving = (image) => ({
   resource: parameter(image.slice('resolve:ssm:'.length)),
 });
 
+/** What the calls that only a bake makes need. Undefined for any other call. */
+function bakeNeeds(account, action, name, input) {
+  const all = [...account.instances, ...account.images, ...(account.snapshots ?? [])];
+  const existing = (id, context = {}) => {
+    const kind = { i: 'instance', ami: 'image', snap: 'snapshot', vol: 'volume' }[id.split('-')[0]];
+    const record = all.find((each) => (each.InstanceId ?? each.SnapshotId ?? each.ImageId) === id);
+    const tags = kind === 'volume' ? holderOf(account, id)?.volumeTags : record && tagsOf(record);
+    const resource = ec2(`${kind}/${id}`, kind === 'image' || kind === 'snapshot' ? '' : OWNER);
+    return { action, resource, context: { ...keyed('aws:ResourceTag', tags ?? {}), ...context } };
+  };
+  const made = (kind) => [
+    { action, resource: ec2(`${kind}/*`, ''), context: keyed('aws:RequestTag', tagsFor(input, kind)) },
+    { action: 'ec2:CreateTags', resource: ec2(`${kind}/*`, ''), context: { 'ec2:CreateAction': name } },
+  ];
+  const needs = {
+    CreateImage: () => [existing(input.InstanceId), ...made('image'), ...made('snapshot')],
+    CreateSnapshot: () => [existing(input.VolumeId), ...made('snapshot')],
+    CreateTags: () =>
+      input.Resources.map((id) => existing(id, { 'aws:TagKeys': Object.keys(tagsOf(input)) })),
+    DeregisterImage: () => [existing(input.ImageId)],
+    DeleteSnapshot: () => [existing(input.SnapshotId)],
+    ModifyInstanceAttribute: () => [
+      existing(input.InstanceId, {
+        'ec2:Attribute/InstanceInitiatedShutdownBehavior': input.InstanceInitiatedShutdownBehavior?.Value,
+      }),
+    ],
+    SendCommand: () => [
+      { action, resource: `arn:aws:ssm:${REGION}::document/${input.DocumentName}` },
+      ...input.InstanceIds.map((id) => existing(id)),
+    ],
+    GetCommandInvocation: () => [{ action, resource: '*' }],
+    DescribeInstanceInformation: () => [{ action, resource: '*' }],
+  };
+  return needs[name]?.();
+}
+
 /** The permissions that a call needs, each as `{action, resource, context}`. */
 function needsOf(account, { service, action: name, input }) {
   const action = `${service}:${name}`;
+  const ofBake = bakeNeeds(account, action, name, input);
+  if (ofBake) return ofBake;
   if (name === 'RunInstances') return launchNeeds(account, input);
   if (name === 'TerminateInstances' || name === 'DeleteTags') {
     return (input.InstanceIds ?? input.Resources).map((id) => {

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { systemClock } from '../../../lib/runtime/clock.ts';
 import { Account, OWNER, REGION } from './account.ts';
+import { bakeActions } from './bake.ts';
 import { checkupActions } from './checkup.ts';
 import { eksActions, iamActions } from './cluster.ts';
 import { describeActions } from './describe.ts';
@@ -15,10 +16,17 @@ import { templateActions } from './templates.ts';
 import { AwsError, decodeCall, protocolOf, refuse } from './wire.ts';
 
 const ACTIONS = {
-  ec2: { ...describeActions, ...instanceActions, ...lifecycleActions, ...supplyActions, ...templateActions },
+  ec2: {
+    ...describeActions,
+    ...instanceActions,
+    ...lifecycleActions,
+    ...supplyActions,
+    ...templateActions,
+    ...bakeActions.ec2,
+  },
   eks: eksActions,
   iam: iamActions,
-  ssm: ssmActions,
+  ssm: { ...ssmActions, ...bakeActions.ssm },
   sqs: sqsActions,
   pricing: pricingActions,
 };

@@ -1,7 +1,7 @@
 import { CreateImageCommand, CreateSnapshotCommand, type Instance, type Tag } from '@aws-sdk/client-ec2';
 import type { Ec2NodeClass } from '../../../api/ec2-node-class.ts';
 import { digest } from '../../../model/digest.ts';
-import { HOUR } from '../../../runtime/clock.ts';
+import { HOUR, MINUTE } from '../../../runtime/clock.ts';
 import {
   BakeError,
   type Baked,
@@ -17,11 +17,13 @@ import { errorCode } from '../calls.ts';
 import { awsSettings, createAwsClients, type AwsClients } from '../clients.ts';
 import { readBlueprint } from './blueprint.ts';
 import { BuilderInstance, type BakeContext } from './builder.ts';
-import { bakedAs, notesOn } from './change.ts';
+import { changeFor, notesOn } from './change.ts';
 import { BakeTag, Inventory, tagOf } from './inventory.ts';
 import { waitFor } from './waiting.ts';
 
 const CAPTURE_LIMIT = 12 * HOUR;
+/** A result that reads do not show for this long is not there. */
+const UNSEEN_LIMIT = 10 * MINUTE;
 const LONGEST_TAG_VALUE = 256;
 
 class Ec2Site implements BakeSite {
@@ -38,7 +40,7 @@ class Ec2Site implements BakeSite {
     this.#context = context;
   }
 
-  /** The class, too, has a say in the result: it gives the volumes' size and key. */
+  /** The class, too, has a say in the result: it gives the volumes' keys. */
   #identity(fingerprint: string): string {
     return digest([fingerprint, this.#context.blueprint.volumes]);
   }
@@ -56,7 +58,7 @@ class Ec2Site implements BakeSite {
         { kind: 'network interface', name: `in ${subnets[0]?.id}` },
         ...volumes.map(({ DeviceName = '' }) => ({
           kind: 'EBS volume',
-          name: DeviceName === disk.device ? `${DeviceName}, ${disk.gib} GiB` : DeviceName,
+          name: DeviceName === disk.device ? `${DeviceName}, at least ${disk.sizeFor()} GiB` : DeviceName,
         })),
       ],
       kept: [...(system.result === 'image' ? [{ kind: 'AMI', name }] : []), { kind: 'EBS snapshot', name }],
@@ -68,11 +70,14 @@ class Ec2Site implements BakeSite {
     const isIt = (each: { Tags?: Tag[] }): boolean =>
       tagOf(each, BakeTag.fingerprint) === this.#identity(fingerprint) &&
       tagOf(each, BakeTag.finished) !== undefined;
-    const id =
-      blueprint.system.result === 'image'
-        ? (await inventory.images()).find(isIt)?.ImageId
-        : (await inventory.snapshots()).find(isIt)?.SnapshotId;
-    return id === undefined ? undefined : bakedAs(blueprint, id);
+    const baked = (id = '', gib = 0): Baked => ({ id, change: changeFor(blueprint, id, gib) });
+    if (blueprint.system.result === 'snapshot') {
+      const snapshot = (await inventory.snapshots()).find(isIt);
+      return snapshot && baked(snapshot.SnapshotId, snapshot.VolumeSize);
+    }
+    const image = (await inventory.images()).find(isIt);
+    const root = image?.BlockDeviceMappings?.find(({ DeviceName }) => DeviceName === blueprint.disk.device);
+    return image && baked(image.ImageId, root?.Ebs?.VolumeSize);
   }
 
   async start(run: BakeRun): Promise<Builder> {
@@ -86,7 +91,7 @@ class Ec2Site implements BakeSite {
           ? this.#image(stopped, run)
           : this.#snapshot(stopped, run));
         await inventory.keep([id, ...parts]);
-        return bakedAs(blueprint, id);
+        return { id, change: changeFor(blueprint, id, blueprint.disk.sizeFor(run.imageBytes)) };
       },
     };
   }
@@ -118,13 +123,13 @@ class Ec2Site implements BakeSite {
     });
     progress(`Making the image ${Name}`);
     // A name is unique, so a call that is repeated after a lost answer meets the image that it made.
-    await waitFor(clock, { what: 'EC2 to start the image', limit: HOUR, signal }, () =>
+    await waitFor(clock, { what: 'EC2 to start the image', limit: 5 * MINUTE, signal }, () =>
       inventory.making(clients.ec2.send(command)).catch((error: unknown) => {
         if (errorCode(error) !== 'InvalidAMIName.Duplicate') throw error;
         return true;
       }),
     );
-    const seenBy = clock.now() + HOUR / 6;
+    const seenBy = clock.now() + UNSEEN_LIMIT;
     return waitFor(clock, { what: `the image ${Name}`, limit: CAPTURE_LIMIT, signal }, async () => {
       const image = (await inventory.images()).find((each) => each.Name === Name);
       if (!image && clock.now() > seenBy)
@@ -149,11 +154,11 @@ class Ec2Site implements BakeSite {
     // One whose answer was lost is never marked as finished, so the clean-up removes it.
     const { SnapshotId = '' } = await waitFor(
       clock,
-      { what: 'EC2 to start the snapshot', limit: HOUR, signal },
+      { what: 'EC2 to start the snapshot', limit: 5 * MINUTE, signal },
       () => inventory.making(clients.ec2.send(command)),
     );
     progress(`Making the snapshot ${SnapshotId}`);
-    const seenBy = clock.now() + HOUR / 6;
+    const seenBy = clock.now() + UNSEEN_LIMIT;
     await waitFor(clock, { what: `the snapshot ${SnapshotId}`, limit: CAPTURE_LIMIT, signal }, async () => {
       const snapshot = (await inventory.snapshots()).find((each) => each.SnapshotId === SnapshotId);
       if (!snapshot && clock.now() > seenBy) throw new BakeError(`the snapshot ${SnapshotId} has gone`);

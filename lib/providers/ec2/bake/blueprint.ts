@@ -27,7 +27,8 @@ const USUAL_TYPES = {
   amd64: ['m6i.xlarge', 'm7i.xlarge', 'm5.xlarge'],
   arm64: ['m7g.xlarge', 'm6g.xlarge', 'c7g.xlarge'],
 };
-const USUAL_GIB = 100;
+/** containerd keeps each layer as it came and unpacked, which is commonly two to three times as large. */
+const GROWTH = 4;
 const USUAL_PROFILE = 'updraft-bake';
 const DATA_DEVICE = '/dev/xvdb';
 
@@ -47,7 +48,13 @@ export interface BuilderBlueprint {
   readonly replaced: NodeImage;
   readonly base: NodeImage;
   /** The volume that is captured. `stated` is what the class and its template say of it. */
-  readonly disk: { readonly device: string; readonly gib: number; readonly stated: EbsBlockDevice };
+  readonly disk: {
+    readonly device: string;
+    readonly stated: EbsBlockDevice;
+    /** Its size in GiB, for layers of this many compressed bytes. */
+    readonly sizeFor: (imageBytes?: number) => number;
+  };
+  /** Without their sizes. */
   readonly volumes: readonly BlockDeviceMapping[];
 }
 
@@ -109,22 +116,25 @@ function disksOf(
       `${base.ImageId} has no volume ${device}: is it of this family?`,
     );
   if (wanted !== undefined && wanted < least)
-    throw new Misconfiguration('--disk', `${wanted} GiB is less than the ${least} GiB of ${base.ImageId}`);
+    throw new Misconfiguration(
+      '--disk-gib',
+      `${wanted} GiB is less than the ${least} GiB of ${base.ImageId}`,
+    );
   const stated = on(ofClass) ?? {};
-  const gib = wanted ?? Math.max(least, stated.VolumeSize ?? USUAL_GIB);
+  const sizeFor = (imageBytes = 0): number =>
+    wanted ?? Math.max(stated.VolumeSize ?? 0, least + Math.ceil((GROWTH * imageBytes) / 2 ** 30));
   const volumes = ofImage
     .filter(({ Ebs }) => Ebs)
     .map(({ DeviceName }) => ({
       DeviceName,
       Ebs: {
         VolumeType: 'gp3' as const,
-        VolumeSize: DeviceName === device ? gib : undefined,
         Encrypted: true,
         KmsKeyId: on(ofClass, DeviceName)?.KmsKeyId,
         DeleteOnTermination: true,
       },
     }));
-  return { disk: { device, gib, stated }, volumes };
+  return { disk: { device, stated, sizeFor }, volumes };
 }
 
 export async function readBlueprint(
@@ -167,9 +177,21 @@ export async function readBlueprint(
     );
   };
   const replaced = suited(images, 'spec.amiSelectorTerms');
-  const source = options.base ? { id: options.base } : sourceOf(replaced);
-  const originals = source && (await select([source])).filter((each) => options.base ?? !sourceOf(each));
-  const base = originals ? suited(originals, options.base ? '--base' : 'spec.amiSelectorTerms') : replaced;
+  const original = async (): Promise<NodeImage> => {
+    if (options.base) {
+      const [image] = await account.images({ id: options.base });
+      if (!image)
+        throw new Misconfiguration('--base', `there is no available image ${options.base} in this region`);
+      return suited([{ ...image, term: { id: options.base } }], '--base');
+    }
+    const source = sourceOf(replaced);
+    if (!source) return replaced;
+    return suited(
+      (await select([source])).filter((each) => source.id ?? !sourceOf(each)),
+      'spec.amiSelectorTerms',
+    );
+  };
+  const base = await original();
   return {
     spec,
     template,

@@ -37,8 +37,12 @@ export interface BakeContext {
 }
 
 /** The class's template is read but never launched, since its user data and role would join the cluster. */
-function builderInput({ blueprint, inventory }: BakeContext, subnet: Subnet): RunInstancesRequest {
-  const { spec, template, system, hardware, groups, profile, base, volumes } = blueprint;
+function builderInput(
+  { blueprint, inventory }: BakeContext,
+  subnet: Subnet,
+  imageBytes?: number,
+): RunInstancesRequest {
+  const { spec, template, system, hardware, groups, profile, base, disk, volumes } = blueprint;
   const isIpv6Only = subnet.freeAddresses === Infinity;
   const ofClass = Object.entries(spec.tags).filter(([key]) => !key.startsWith('kubernetes.io/cluster/'));
   const tags = {
@@ -54,7 +58,11 @@ function builderInput({ blueprint, inventory }: BakeContext, subnet: Subnet): Ru
     InstanceType: z.custom<RunInstancesRequest['InstanceType']>().parse(hardware.name),
     IamInstanceProfile: { [profile.startsWith('arn:') ? 'Arn' : 'Name']: profile },
     UserData: Buffer.from(system.userData).toString('base64'),
-    BlockDeviceMappings: [...volumes],
+    BlockDeviceMappings: volumes.map((each) =>
+      each.DeviceName === disk.device
+        ? { ...each, Ebs: { ...each.Ebs, VolumeSize: disk.sizeFor(imageBytes) } }
+        : each,
+    ),
     InstanceInitiatedShutdownBehavior: 'terminate',
     Placement: tenancy === 'dedicated' ? { Tenancy: tenancy } : undefined,
     NetworkInterfaces: [
@@ -84,14 +92,14 @@ function builderInput({ blueprint, inventory }: BakeContext, subnet: Subnet): Ru
   };
 }
 
-async function launch(context: BakeContext, signal: AbortSignal): Promise<string> {
+async function launch(context: BakeContext, { signal, imageBytes }: BakeRun): Promise<string> {
   const { clients, blueprint, inventory } = context;
   let refusal: unknown;
   for (const subnet of blueprint.subnets) {
     signal.throwIfAborted();
     try {
       // The SDK gives the call a token, so that its retries launch no second builder.
-      const command = new RunInstancesCommand(builderInput(context, subnet));
+      const command = new RunInstancesCommand(builderInput(context, subnet, imageBytes));
       return (await inventory.making(clients.ec2.send(command))).Instances?.[0]?.InstanceId ?? '';
     } catch (error) {
       refusal = error;
@@ -134,10 +142,11 @@ export class BuilderInstance {
     this.#signal = signal;
   }
 
-  static async start(context: BakeContext, { progress, signal }: BakeRun): Promise<BuilderInstance> {
+  static async start(context: BakeContext, run: BakeRun): Promise<BuilderInstance> {
+    const { progress, signal } = run;
     const { hardware, base, profile } = context.blueprint;
     progress(`Launching a builder of type ${hardware.name} from ${base.ImageId}`);
-    const builder = new BuilderInstance(context, await launch(context, signal), signal);
+    const builder = new BuilderInstance(context, await launch(context, run), signal);
     progress(`Waiting for ${builder.id} to register with SSM`);
     const advice = `the instance profile ${profile} needs the builder's policy, and the subnet a way to SSM`;
     await builder.#wait({ what: "the builder's SSM agent", limit: 15 * MINUTE, advice }, async () => {

@@ -8,6 +8,11 @@ import type { BuilderBlueprint } from './blueprint.ts';
 
 type Mapping = Ec2Spec['blockDeviceMappings'][number];
 
+const idTerm = (id: string | undefined, flavor: Flavor | undefined): ImageTerm => ({
+  id,
+  ...(flavor && { flavor }),
+});
+
 /**
  * A term that goes on giving these types the image that they get today, and that can never outrank the baked one.
  * An alias must stand alone, so it becomes the parameters that it reads.
@@ -26,7 +31,7 @@ function keptTerm(
   if (term.alias) return { ssmParameter: aliasParameter(term.alias, clusterVersion, arch, flavor), flavor };
   if (isBakedArch) return { ...term, flavor };
   const competes = images.some((each) => each.term === term && each.Architecture === replaced.Architecture);
-  return competes ? { id: image.ImageId, flavor: term.flavor } : term;
+  return competes ? idTerm(image.ImageId, term.flavor) : term;
 }
 
 function keptTerms(blueprint: BuilderBlueprint): ImageTerm[] {
@@ -49,13 +54,14 @@ function withVolume({ spec, template, disk, base }: BuilderBlueprint, ebs: Mappi
   );
 }
 
-function patchFor(blueprint: BuilderBlueprint, id: string): Baked['change'] {
+/** `gib` is the size of the volume that was captured. */
+export function changeFor(blueprint: BuilderBlueprint, id: string, gib: number): Baked['change'] {
   const { system, disk, replaced } = blueprint;
   const { VolumeSize: stated, Encrypted } = disk.stated;
   // EC2 refuses a volume that is smaller than its snapshot, or that is to be plain where the snapshot is encrypted.
-  const volumeSize = `${disk.gib}Gi`;
+  const volumeSize = `${gib}Gi`;
   const needed = {
-    ...(stated !== undefined && stated < disk.gib && { volumeSize }),
+    ...(stated !== undefined && stated < gib && { volumeSize }),
     ...(Encrypted === false && { encrypted: true }),
   };
   if (system.result === 'snapshot') {
@@ -63,16 +69,10 @@ function patchFor(blueprint: BuilderBlueprint, id: string): Baked['change'] {
     return { blockDeviceMappings: withVolume(blueprint, ebs) };
   }
   return {
-    amiSelectorTerms: [{ id, flavor: replaced.flavor }, ...keptTerms(blueprint)],
+    amiSelectorTerms: [idTerm(id, replaced.flavor), ...keptTerms(blueprint)],
     bootstrap: 'AL2023',
     ...(Object.keys(needed).length > 0 && { blockDeviceMappings: withVolume(blueprint, needed) }),
   };
-}
-
-export function bakedAs(blueprint: BuilderBlueprint, id: string): Baked {
-  // JSON drops the fields that are undefined.
-  const change: Baked['change'] = JSON.parse(JSON.stringify(patchFor(blueprint, id)));
-  return { id, change };
 }
 
 /** What the user should know before the class is changed. */

@@ -12,7 +12,7 @@ import { hereDocument, shellWord } from '../../bootstrap/quoting.ts';
 import { Misconfiguration } from '../../provider.ts';
 
 /** A builder that has had no command for this long powers off, which terminates it. */
-export const IDLE_HOURS = 4;
+const IDLE_HOURS = 4;
 
 export interface Ec2System extends BuilderSystem {
   readonly result: 'image' | 'snapshot';
@@ -44,10 +44,6 @@ function leave(host: string, units: readonly string[], paths: readonly string[])
     '/usr/bin/systemctl poweroff',
   ].join(' ');
 }
-
-/** The journal and the random seed would otherwise be written to the disk again as the builder shuts down. */
-const stopWriting = (host: string): string =>
-  `${host}journalctl --relinquish-var\n${host}systemctl stop systemd-random-seed.service 2>/dev/null || true`;
 
 function knownSnapshotter(name: string): string {
   if (name === 'overlayfs' || name === 'soci') return name;
@@ -109,7 +105,6 @@ function al2023(spec: Ec2Spec, userData: string): Ec2System {
     prepare: ['cloud-init status --wait >/dev/null || true', ...(isSoci ? [WITH_SOCI] : [])].join('\n'),
     wipe: [
       ...(isSoci ? ['systemctl stop soci-snapshotter.socket soci-snapshotter.service'] : []),
-      stopWriting(''),
       'rm -rf /etc/hostname /etc/eks/nodeadm/udev-net-manager',
     ].join('\n'),
   });
@@ -156,7 +151,7 @@ until apiclient exec admin true >/dev/null 2>&1; do
   [ "$tries" -lt 60 ] || { echo "the admin container did not start: the builder must be able to pull it from ECR"; exit 1; }
   sleep 5
 done
-# shellcheck disable=SC2016
+# shellcheck disable=SC1003,SC2016
 apiclient exec admin sh -c ${shellWord(script)}`;
 
 function bottlerocket(spec: Ec2Spec, userData: string): Ec2System {
@@ -186,8 +181,11 @@ function bottlerocket(spec: Ec2Spec, userData: string): Ec2System {
     // The settings and the machine id are not on the data volume. The host containers' keys and records are.
     wipe: [
       `${HOST}systemctl stop containerd`,
-      stopWriting(HOST),
+      // These two would otherwise write to the volume again as the builder shuts down.
+      `${HOST}journalctl --relinquish-var || true`,
+      `${HOST}systemctl stop systemd-random-seed || true`,
       `${HOST}rm -rf /var/lib/kubelet/pki /var/lib/systemd/random-seed`,
+      `${HOST}rm -f /var/lib/containerd/io.containerd.grpc.v1.introspection/uuid`,
       `${HOST}find /var/log/journal -mindepth 1 -delete`,
       leave(
         HOST,
