@@ -9,16 +9,16 @@ import type { Draft, Imported, Mapping } from './draft.ts';
 const CLUSTER_ID =
   /^\/subscriptions\/([^/]+)\/resourceGroups\/([^/]+)\/providers\/Microsoft\.ContainerService\/managedClusters\/([^/]+)$/i;
 
-const KUBELET_DEFAULTS = {
-  allowedUnsafeSysctls: [],
-  containerLogMaxFiles: 5,
-  containerLogMaxSize: '50Mi',
-  cpuCFSQuotaPeriod: '100ms',
-  cpuManagerPolicy: 'none',
-  failSwapOn: true,
-  podPidsLimit: -1,
-  topologyManagerPolicy: 'none',
-};
+/** These keep their names, under `aks.kubelet`. Karpenter's other settings are those of any class's `kubelet`. */
+const AKS_KUBELET_FIELDS = [
+  'allowedUnsafeSysctls',
+  'containerLogMaxFiles',
+  'containerLogMaxSize',
+  'cpuCFSQuotaPeriod',
+  'cpuManagerPolicy',
+  'podPidsLimit',
+  'topologyManagerPolicy',
+];
 
 const NO_TUNING =
   "Updraft leaves the kernel as AKS's image has it: set this in an image of your own, or by a DaemonSet";
@@ -39,9 +39,11 @@ const LACKING: readonly (readonly [path: FieldPath, idle: unknown, loss: string]
   [['linuxOSConfig', 'swapFileSize'], undefined, NO_TUNING],
   [['linuxOSConfig', 'transparentHugePageDefrag'], 'madvise', NO_TUNING],
   [['linuxOSConfig', 'transparentHugePageEnabled'], 'always', NO_TUNING],
-  ...Object.entries(KUBELET_DEFAULTS).map(
-    ([field, idle]) => [['kubelet', field], idle, "Updraft's nodes keep AKS's default for it"] as const,
-  ),
+  [
+    ['kubelet', 'failSwapOn'],
+    true,
+    "Updraft's nodes have no swap, and their kubelet would not start with it",
+  ],
 ];
 
 function removeLacking(draft: Draft): void {
@@ -63,6 +65,12 @@ function gpuDriverOf(draft: Draft): Mapping {
   if (mode === 'None') return { gpuDriver: 'None' };
   if (mode !== undefined && mode !== 'Driver') draft.fault(['gpu', 'mode'], 'must be Driver or None');
   return {};
+}
+
+function kubeletOf(draft: Draft): Mapping {
+  const given = AKS_KUBELET_FIELDS.filter((field) => draft.get('kubelet', field) !== undefined);
+  if (given.length === 0) return {};
+  return { kubelet: Object.fromEntries(given.map((field) => [field, draft.take('kubelet', field)])) };
 }
 
 /** `cluster` is the managed cluster's name or its resource id, which none of Karpenter's objects holds. */
@@ -88,6 +96,7 @@ export function importAksClass(draft: Draft, cluster: string | undefined): Impor
       ...(resourceGroup && { resourceGroup }),
       imageFamily,
       ...gpuDriverOf(draft),
+      ...kubeletOf(draft),
     },
     osDisk: { sizeGB },
     ...(subscriptionID && { subscriptionID }),

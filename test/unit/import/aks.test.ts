@@ -70,14 +70,19 @@ describe('an AKSNodeClass', () => {
           containerLogMaxFiles: 5,
           containerLogMaxSize: '50Mi',
           cpuCFSQuotaPeriod: '100ms',
-          cpuManagerPolicy: 'none',
+          cpuManagerPolicy: 'static',
+          podPidsLimit: 1000,
           topologyManagerPolicy: 'none',
         },
       }),
     ]);
     expect(needs).toEqual([]);
     expect(parsed(objects[0]).spec).toMatchObject({
-      aks: { imageFamily: 'AzureLinux', gpuDriver: 'None' },
+      aks: {
+        imageFamily: 'AzureLinux',
+        gpuDriver: 'None',
+        kubelet: { cpuManagerPolicy: 'static', podPidsLimit: 1000 },
+      },
       subnetID: AKS_SUBNET,
       osDisk: { sizeGB: 64 },
       kubelet: { maxPods: 50, cpuCFSQuota: false, imageGCHighThresholdPercent: 90 },
@@ -93,8 +98,7 @@ describe('an AKSNodeClass', () => {
     [{ linuxOSConfig: { sysctls: { vmMaxMapCount: 262_144 } } }, 'linuxOSConfig.sysctls'],
     [{ linuxOSConfig: { swapFileSize: '2Gi' } }, 'linuxOSConfig.swapFileSize'],
     [{ localDNS: { mode: 'Required' } }, 'localDNS'],
-    [{ kubelet: { cpuManagerPolicy: 'static' } }, 'kubelet.cpuManagerPolicy'],
-    [{ kubelet: { podPidsLimit: 1000 } }, 'kubelet.podPidsLimit'],
+    [{ kubelet: { failSwapOn: false } }, 'kubelet.failSwapOn'],
     [{ gpu: { mode: 'none' } }, 'gpu.mode'],
     [{ security: { somethingNew: true } }, 'security'],
   ])('with %j needs its user', (spec, field) => {
