@@ -15,7 +15,10 @@ const commandsOf = (azure, vm) => azure.all('runCommands').filter(({ id }) => sa
 /** What a script does beyond its own end. */
 function actOn(azure, vm, script) {
   const { hidden } = vm;
-  const later = (delay, action) => azure.operate(delay, () => void (isUp(vm) && action()));
+  const later = (delay, action) =>
+    azure.operate(delay, () => {
+      if (isUp(vm)) action();
+    });
   (hidden.disk ??= { scripts: [], isWiped: false }).scripts.push(script);
   const [, minutes] = /^shutdown -P \+(\d+)/m.exec(script) ?? [];
   if (minutes) {
@@ -68,7 +71,9 @@ function putSchedule(azure, id, { properties, ...rest }) {
   const body = azure.add(id, properties, rest);
   const day = 24 * 60 * MINUTE;
   const delay = ((hours * 60 + Number(minutes)) * MINUTE - (azure.clock.now() % day) + day) % day;
-  azure.operate(delay, () => void (azure.find(id) === body && (vm.hidden.power = 'deallocated')));
+  azure.operate(delay, () => {
+    if (azure.find(id) === body) vm.hidden.power = 'deallocated';
+  });
   return { status: 200, body };
 }
 

@@ -74,8 +74,7 @@ describe('at every call', { timeout: 600_000 }, () => {
     atEveryCall(async ({ azure, run, at, isIt, leftovers, baked }) => {
       azure.fail('*', 'Refused', { when: isIt, times: 1 });
       const { message = '' } = await run().catch((error) => error);
-      if (message) expect(message).toContain('Refused');
-      else expect(baked()).toHaveLength(1);
+      expect(message || `${baked().length} version`).toMatch(/Refused|^1 version$/);
       if (message.includes('could not be removed')) await run();
       expect({ at, left: leftovers() }).toEqual({ at, left: [] });
     }));
@@ -143,7 +142,9 @@ describe('nothing is kept', () => {
 
   test('when another bake has replaced the builder', async () => {
     const { azure, bake, baked } = await bakery();
-    azure.guest = (script) => void (isPull(script) && (azure.vms()[0].properties.vmId = 'another'));
+    azure.guest = (script) => {
+      if (isPull(script)) azure.vms()[0].properties.vmId = 'another';
+    };
     await expect(bake()).rejects.toThrow('another bake');
     expect(baked()).toEqual([]);
   });
