@@ -22,7 +22,9 @@ export async function aksCloud(properties = {}) {
   azure.role = shippedActions();
   const cluster = addManagedCluster(azure, properties);
   process.env.AKS_BOOTSTRAP_TOKEN_SECRET = TOKEN_SECRET.metadata.name;
-  onTestFinished(() => void delete process.env.AKS_BOOTSTRAP_TOKEN_SECRET);
+  onTestFinished(() => {
+    delete process.env.AKS_BOOTSTRAP_TOKEN_SECRET;
+  });
   const [authority] = rootCertificates;
   const kube = { nodes: [SYSTEM_NODE], tokenSecret: TOKEN_SECRET, ownToken: undefined };
   const warnings = [];

@@ -41,6 +41,7 @@ export function joinProblems(azure, vm, plane) {
       ].every(Boolean),
     "the API server's name": config.api_server_config.api_server_name === cluster.fqdn,
     "the cluster's authority": atob(config.kubernetes_ca_cert).includes(plane.authority.trim()),
+    'a sandbox image for containerd': config.kube_binary_config.pod_infra_container_image_url,
     'the token': config.bootstrapping_config.tls_bootstrapping_token === plane.token,
     'a kubelet that is not newer':
       minorOf(config.kubernetes_version) <= minorOf(cluster.currentKubernetesVersion),
@@ -66,6 +67,6 @@ export function joinProblems(azure, vm, plane) {
 }
 
 export function kubeletOf({ kubelet_config: { kubelet_flags: flags, kubelet_node_labels: labels } }) {
-  const line = Object.entries(flags).map(([name, value]) => `${name}=${value}`);
+  const line = Object.entries<string>(flags).map(([name, value]) => `${name}=${value}`);
   return { ...withFlags({}, line.join(' ')), labels };
 }

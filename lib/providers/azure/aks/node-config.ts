@@ -14,6 +14,8 @@ import type { AksSettings } from './node.ts';
 
 const DIRECTORY = '/opt/azure/containers';
 const PACKAGES = 'https://packages.aks.azure.com';
+/** The image holds it. The node controller has no default, and containerd starts no pod without one. */
+const PAUSE_IMAGE = 'mcr.microsoft.com/oss/v2/kubernetes/pause:3.10.2';
 const AZURE_CNI = 'v1.6.21';
 /** From Kubernetes 1.33 on, the image finds the registry's credential provider by itself. */
 const CREDENTIAL_PROVIDERS: Readonly<Record<number, string>> = {
@@ -121,6 +123,7 @@ function networkConfig({ cluster }: AksSettings, arch: string): object {
 function binaries(version: string, arch: string): object {
   const provider = CREDENTIAL_PROVIDERS[minorOf(version)];
   return {
+    pod_infra_container_image_url: PAUSE_IMAGE,
     kube_binary_url:
       minorOf(version) < 34
         ? `${PACKAGES}/kubernetes/v${version}/binaries/kubernetes-node-linux-${arch}.tar.gz`

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { AKS_SECURITY_GROUP, CLUSTER } from '../../../fakes/azure/managed-cluster.ts';
+import { joinProblems } from '../../../fakes/azure/node-controller.ts';
 import { idOf, SUBNET } from '../../../fakes/azure/subscription.ts';
 import { aksCloud } from '../../../support/aks.ts';
 import { TOKEN } from '../../../support/azure.ts';
@@ -23,9 +24,7 @@ test.each([
   expect(problems).toEqual([]);
   expect([request.shape.capacity.pods, nic.properties.ipConfigurations.length]).toEqual([pods, addresses]);
   const ofAks = (labels) =>
-    Object.entries(labels)
-      .filter(([key]) => key.startsWith('kubernetes.azure.com/'))
-      .sort();
+    Object.fromEntries(Object.entries(labels).filter(([key]) => key.startsWith('kubernetes.azure.com/')));
   expect(ofAks(config.kubelet_config.kubelet_node_labels)).toEqual(ofAks(request.shape.labels));
 });
 
@@ -66,6 +65,24 @@ test.each([
     vm_size: instanceType,
     gpu_config: { enable_nvidia: installs, config_gpu_driver: installs },
   });
+});
+
+test('a GPU for which the image has no driver is left out, unless the user installs one', async () => {
+  const { azure, resolve } = await aksCloud();
+  const name = 'Standard_ND96isr_MI300X_v5';
+  azure.sizes.push({ ...azure.size('Standard_NC24ads_A100_v4'), name });
+  expect((await resolve()).leftOut[name]).toContain('installs no driver');
+  expect((await resolve({ aks: { cluster: CLUSTER, gpuDriver: 'None' } })).leftOut[name]).toBeUndefined();
+});
+
+test("the fake does not join a VM whose token or network is not the cluster's", async () => {
+  const { azure, cluster, launch } = await aksCloud();
+  const { vm, config } = await launch();
+  Object.assign(cluster.properties.networkProfile, CILIUM);
+  expect(joinProblems(azure, vm, { token: 'another', authority: atob(config.kubernetes_ca_cert) })).toEqual([
+    'the token',
+    "Cilium's label",
+  ]);
 });
 
 test("the cluster's SSH key, proxy, certificates and disk key reach the node, and SSH is off without a key", async () => {
