@@ -2,7 +2,7 @@ import type { ManagedCluster, ManagedClusterHttpProxyConfig } from '@azure/arm-c
 import { Misconfiguration } from '../../provider.ts';
 
 /** Where pods get their addresses. With `none`, a network plugin of the user's own decides. */
-export type PodNetwork = 'overlay' | 'node-subnet' | 'none';
+type PodNetwork = 'overlay' | 'node-subnet' | 'none';
 
 /** What a node needs to know of a managed cluster. */
 export interface AksCluster {

@@ -16,7 +16,7 @@ const RELEASES = {
 type Family = AksSpec['imageFamily'];
 
 /** A family with no number follows the Kubernetes version. */
-export function releaseOf(family: Family, version: string): keyof typeof RELEASES {
+function releaseOf(family: Family, version: string): keyof typeof RELEASES {
   if (family === 'Ubuntu') return minorOf(version) >= 34 ? 'Ubuntu2404' : 'Ubuntu2204';
   if (family === 'AzureLinux') return minorOf(version) >= 32 ? 'AzureLinux3' : 'AzureLinux2';
   return family;

@@ -52,7 +52,7 @@ const FIXED_FLAGS = {
   'image-credential-provider-bin-dir': '/var/lib/kubelet/credential-provider',
 };
 
-export interface AksNode {
+interface AksNode {
   readonly spec: AzureSpec;
   readonly aks: AksSettings;
   readonly size: string;
