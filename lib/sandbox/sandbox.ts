@@ -32,6 +32,8 @@ export interface SandboxOptions {
   realNodes?: boolean;
   /** Has QEMU use KVM, and not software emulation. */
   kvm?: boolean;
+  /** False leaves out the device plugin, whose image each real node would spend most of its boot importing. */
+  devicePlugin?: boolean;
   /** Registries on loopback that real nodes may reach, after their boot data has run `registryProxies`. */
   registries?: readonly string[];
   /** The only controllers that the controller manager runs. `serviceaccount` must be among them. */
@@ -67,7 +69,7 @@ export interface Sandbox {
 
 /** A cluster with Updraft installed and no pools. If it throws, nothing is left running. */
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const { entry, report, signal, ignoredResources, registries, kvm = false } = options;
+  const { entry, report, signal, ignoredResources, registries, devicePlugin = true, kvm = false } = options;
   const clock = systemClock;
   const dir = resolve(options.dir);
   const undo: (() => Promise<void> | void)[] = [claimDirectory(dir)];
@@ -78,7 +80,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   try {
     const root = resolve(entry, '../../..');
     const real = options.realNodes
-      ? await prepareRealNodes({ dir, root, kvm, registries, clock, report, signal })
+      ? await prepareRealNodes({ dir, root, kvm, registries, devicePlugin, clock, report, signal })
       : undefined;
     const binaries = await resolveKubeBinaries({ report, signal });
     const plane = await startControlPlane({

@@ -14,7 +14,7 @@ import { startRegistry } from '../fakes/registry.mjs';
 import { busyboxLayer, layerOf, podOf, qemuPool, startBake } from '../support/baked-nodes.mjs';
 import { table, targets } from './support/report.mjs';
 
-const LAYER_MIB = 64;
+const LAYER_MIB = 32;
 const LAYERS = Math.ceil(Number(process.env.IMAGE_MIB ?? 128) / LAYER_MIB);
 const LONGEST_START = 3_600_000;
 
@@ -68,7 +68,7 @@ try {
 
   const entry = join(import.meta.dirname, '../../dist/server/main.js');
   const registries = [registry.host];
-  const settings = { extender: false, webhook: true, serve: true, realNodes: true };
+  const settings = { extender: false, webhook: true, serve: true, realNodes: true, devicePlugin: false };
   sandbox = await startSandbox({ ...settings, dir: join(dir, 'sandbox'), entry, registries });
   // Both nodes could pull, and they boot at once, so that whatever else the computer does slows them alike.
   const userData = `#!/bin/sh\n${registryProxies(registries)}\n`;

@@ -116,7 +116,12 @@ describe('later', () => {
 
   test('with the registry stopped, a node boots from it and starts the pod with no pull', async () => {
     await registry.stop();
-    sandbox = await startSandbox({ realNodes: true, extender: false, report: console.log });
+    sandbox = await startSandbox({
+      realNodes: true,
+      extender: false,
+      devicePlugin: false,
+      report: console.log,
+    });
     await sandbox.apply(qemuPool('baked'));
     const file = join(dir, 'patch.json');
     writeFileSync(file, JSON.stringify(patch));

@@ -20,8 +20,8 @@ export interface ContainerImageOptions {
   readonly archive: string;
   /** The path of a static busybox. */
   readonly busybox: string;
-  /** The directory that holds Updraft's package.json and its build. */
-  readonly root: string;
+  /** The directory that holds Updraft's package.json and its build. Without it, Updraft's image is left out. */
+  readonly root: string | undefined;
 }
 
 /**
@@ -57,18 +57,22 @@ export async function writeContainerImages({ archive, busybox, root }: Container
 
   await rm(staging, { recursive: true, force: true });
   const shell = await layer('busybox', (directory) => addBusybox(directory, busybox));
-  const updraft = await layer('updraft', async (directory) => {
-    await addNode(directory);
-    await addUpdraft(join(directory, 'app'), root);
-  });
   const manifest = [
     await image('localhost/busybox:1', shell, { Cmd: ['sh'] }),
     await image(PAUSE_IMAGE, shell, { Entrypoint: ['sleep', '2147483647'] }),
-    await image(`${UPDRAFT_IMAGE.repository}:${UPDRAFT_IMAGE.tag}`, updraft, {
-      Entrypoint: ['node', '/app/dist/server/main.js'],
-      User: '65532:65532',
-    }),
   ];
+  if (root) {
+    const updraft = await layer('updraft', async (directory) => {
+      await addNode(directory);
+      await addUpdraft(join(directory, 'app'), root);
+    });
+    manifest.push(
+      await image(`${UPDRAFT_IMAGE.repository}:${UPDRAFT_IMAGE.tag}`, updraft, {
+        Entrypoint: ['node', '/app/dist/server/main.js'],
+        User: '65532:65532',
+      }),
+    );
+  }
   await writeFile(join(staging, 'manifest.json'), JSON.stringify(manifest));
   await createTar({ cwd: staging, file: archive, portable: true }, ['manifest.json', ...files]);
   await rm(staging, { recursive: true });

@@ -21,6 +21,7 @@ export interface RealNodeOptions {
   /** The directory that holds Updraft's package.json, its build and its chart. */
   readonly root: string;
   readonly kvm: boolean;
+  readonly devicePlugin: boolean;
   readonly registries?: readonly string[];
   readonly clock: Clock;
   readonly report?: (message: string) => void;
@@ -37,7 +38,7 @@ export interface RealNodes {
 
 /** Does all that comes before the control plane: finds the tools, builds the guest image, and issues certificates. */
 export async function prepareRealNodes(options: RealNodeOptions): Promise<RealNodes> {
-  const { dir, root, kvm, registries, clock, report, signal } = options;
+  const { dir, root, kvm, registries, devicePlugin, clock, report, signal } = options;
   const { env } = process;
   requireTools(env);
   if (kvm) requireKvm();
@@ -54,12 +55,18 @@ export async function prepareRealNodes(options: RealNodeOptions): Promise<RealNo
     logger: Logger,
   ): Promise<() => Promise<void>> {
     await allowJoining(client, caPem, binaries.kubeadm);
-    const manifest = join(dir, 'device-plugin.yaml');
-    await writeFile(manifest, await renderDevicePlugin(helm, join(root, 'deploy/chart'), plane.kubeconfig));
-    await plane.apply(manifest);
+    if (devicePlugin) {
+      const manifest = join(dir, 'device-plugin.yaml');
+      await writeFile(manifest, await renderDevicePlugin(helm, join(root, 'deploy/chart'), plane.kubeconfig));
+      await plane.apply(manifest);
+    }
 
     const containerImages = join(dir, 'container-images.tar');
-    await writeContainerImages({ archive: containerImages, busybox: join(image, 'bin/busybox'), root });
+    await writeContainerImages({
+      archive: containerImages,
+      busybox: join(image, 'bin/busybox'),
+      root: devicePlugin ? root : undefined,
+    });
     const apiServerPort = Number(new URL(plane.server).port);
     const machines = { dir: hostDir, image, containerImages, apiServerPort, registries, kvm };
     const host = await startQemuHost({ ...machines, client, clock, logger });
