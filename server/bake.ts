@@ -102,7 +102,12 @@ export async function runBake(
     clock,
     logger: createLogger('silent'),
   };
-  const baker = await bakerFor(nodeClass.kind, fileEnvironment(manifests.others, settings, warn), images);
+  const environment = {
+    ...fileEnvironment(manifests.others, settings, warn),
+    // A plan may assume a version of Kubernetes, but a bake would put that version's kubelet on every node.
+    clusterFacts: () => Promise.resolve(settings.given),
+  };
+  const baker = await bakerFor(nodeClass.kind, environment, images);
   const { arch, builderType, diskGib: diskGiB, base, output, builderIdentity } = flags;
   const options = { arch, builderType, diskGiB, base, output, builderIdentity };
   const site = await baker.site(nodeClass, options);

@@ -52,7 +52,7 @@ export function bakeCommand(): Command {
     new Option('--updraft-namespace <name>', 'whose Secrets and ConfigMaps node classes name').default(
       'updraft-system',
     ),
-    ...clusterFlags('a placeholder'),
+    ...clusterFlags('not known'),
   ];
   const command = new Command('bake')
     .description('Make a machine image or data snapshot that already holds some container images.')

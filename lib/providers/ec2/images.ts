@@ -47,7 +47,7 @@ async function aliasImages(
   if (account.live && !version) {
     throw new Misconfiguration(
       FIELD,
-      `${alias} needs the cluster's version, which is not known: select by ssmParameter`,
+      `${alias} needs the cluster's version, which is not known: give --kubernetes-version, or select by ssmParameter`,
     );
   }
   const reads = Object.values(ARCHITECTURES).flatMap((arch) =>
