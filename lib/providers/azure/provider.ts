@@ -29,8 +29,8 @@ import { AzurePrices } from './prices.ts';
 import { cachedQuotas, withinQuotas, type QuotaReader } from './quota.ts';
 import { release } from './removal.ts';
 import { planAttempt, preview, type Preview } from './requests.ts';
-import { imageFor, resolveAzureClass, upgradedParts, type ResolvedAzureClass } from './resolve.ts';
-import { blaming, offlineSettings, readSettings } from './settings.ts';
+import { imageOfArch, resolveAzureClass, upgradedParts, type ResolvedAzureClass } from './resolve.ts';
+import { blaming, offlineSettings, readAzureSettings } from './settings.ts';
 import { cachedSizes, type SizeReader } from './sizes.ts';
 
 type Request = LaunchRequest<AzureNodeClass>;
@@ -86,7 +86,7 @@ export class AzureProvider implements Provider<AzureNodeClass> {
       );
       return resolveAzureClass(assumed, catalogSizes(catalog, assumed.spec.location, undefined));
     }
-    const settings = await readSettings(spec, this.#connection, this.#environment);
+    const settings = await readAzureSettings(spec, this.#connection, this.#environment);
     return resolveAzureClass(settings, await this.#candidates(settings.spec, catalog));
   }
 
@@ -114,7 +114,7 @@ export class AzureProvider implements Provider<AzureNodeClass> {
       if (!candidate) throw new Misconfiguration('spec', `it no longer offers ${instanceType.name}`);
       const attempt = planAttempt(settings, candidate.size, request, this.#environment);
       const parameters = {
-        ...azureParameters(attempt, imageFor(settings, instanceType).id),
+        ...azureParameters(attempt, imageOfArch(settings, instanceType).id),
         ...(settings.aks && { kubernetesVersion: settings.aks.cluster.version }),
       };
       const revision = { ...resolvedClass.revision, ...upgradedParts(settings, instanceType) };

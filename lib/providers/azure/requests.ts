@@ -8,7 +8,7 @@ import { BILLING_TAG } from './aks/billing.ts';
 import { createAzureClients, type AzureTransport } from './clients.ts';
 import { ephemeralPlacement, osDiskGB } from './exclusions.ts';
 import { diskName, machineName, NIC, resourceIdOf, zonesFor } from './names.ts';
-import { imageFor, type AzureSettings } from './resolve.ts';
+import { imageOfArch, type AzureSettings } from './resolve.ts';
 import type { Size } from './sizes.ts';
 import { classTags, PREPARED_AT, toAzureTags } from './tags.ts';
 
@@ -99,7 +99,7 @@ export function planAttempt(
   { clusterName, clock }: Pick<Environment, 'clusterName' | 'clock'>,
 ): AzureAttempt {
   const { spec, aks } = settings;
-  const image = imageFor(settings, request.instanceType);
+  const image = imageOfArch(settings, request.instanceType);
   const { location, adminUsername, networkSecurityGroupID } = spec;
   const { claim, token, shape } = request;
   const name = machineName(claim.name, token);

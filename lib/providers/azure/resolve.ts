@@ -45,7 +45,7 @@ export interface ResolvedAzureClass {
   readonly resolvedClass: ResolvedClass;
 }
 
-export function imageFor(
+export function imageOfArch(
   { image, armImage }: AzureSettings,
   { labels }: Pick<InstanceType, 'labels'>,
 ): Image {
@@ -80,7 +80,7 @@ export function upgradedParts(settings: AzureSettings, type: InstanceType): Revi
   const { aks } = settings;
   return aks
     ? revisionOf({
-        image: imageFor(settings, type).id.toLowerCase(),
+        image: imageOfArch(settings, type).id.toLowerCase(),
         'Kubernetes version': aks.cluster.version,
       })
     : {};
@@ -88,7 +88,7 @@ export function upgradedParts(settings: AzureSettings, type: InstanceType): Revi
 
 function instanceType(settings: AzureSettings, { type, size }: SizeCandidate): InstanceType {
   const { spec, aks } = settings;
-  const image = imageFor(settings, type);
+  const image = imageOfArch(settings, type);
   const { cpu = 0, pods: listed = 0 } = type.capacity;
   const usual = aks ? Math.min(usualPods(aks), spec.catalog ? listed : Infinity) : listed;
   const capacity = {
@@ -204,7 +204,7 @@ export function resolveAzureClass(
   const judged = listed.map((candidate) => ({
     candidate,
     exclusion:
-      sizeExclusionOf(spec, imageFor(settings, candidate.type), candidate) ??
+      sizeExclusionOf(spec, imageOfArch(settings, candidate.type), candidate) ??
       (aks && driverExclusionOf(aks, candidate.type)),
   }));
   const candidates = judged.flatMap(({ candidate, exclusion }) => (exclusion ? [] : [candidate]));

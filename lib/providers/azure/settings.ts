@@ -21,7 +21,7 @@ export function blaming(field: string): (error: unknown) => never {
 }
 
 /** Reads all that a class points to, but for the sizes. */
-export async function readSettings(
+export async function readAzureSettings(
   written: WrittenAzureSpec,
   connection: AzureConnection,
   environment: Environment,

@@ -10,7 +10,7 @@ import { AzureConnection, type AzureOptions } from '../clients.ts';
 import { describeFault, faultOf, unlessNotFound } from '../faults.ts';
 import { cachedSizes } from '../sizes.ts';
 import { readBase } from './base.ts';
-import { archOf, checkDefinition } from './definition.ts';
+import { definitionArch, checkDefinition } from './definition.ts';
 import { baseGiBOf, builderSize, checkDiskSize, LARGEST_DISK_GIB, type BakePlan } from './machine.ts';
 import { pathOf, placesOf } from './places.ts';
 import { AzureSite } from './site.ts';
@@ -83,7 +83,7 @@ export class AzureBaker implements Baker<AzureNodeClass> {
     const { subscriptionID: subscription, location, subnetID, networkSecurityGroupID, tags } = spec;
     const { image, traits, source, current } = await readBase(connection, written, completed, options);
     checkDiskSize(image, options);
-    const arch = archOf(traits);
+    const arch = definitionArch(traits);
     const clusterGroup = cluster && groupOfId(cluster.id)?.resourceGroup;
     const { workshop, output } = placesOf({
       className: metadata.name,

@@ -9,7 +9,7 @@ import type { AzureConnection } from '../clients.ts';
 import { unlessNotFound } from '../faults.ts';
 import { shelfOf, type Definition } from '../gallery.ts';
 import { readImage, type Image } from '../images.ts';
-import { archOf } from './definition.ts';
+import { definitionArch } from './definition.ts';
 import { bakeTagOf, pathOf, type DefinitionRef } from './places.ts';
 
 /** The source of a version that was baked from AKS's own image, whose definition follows the cluster's version. */
@@ -39,7 +39,7 @@ async function currentOf(connection: AzureConnection, spec: AzureSpec): Promise<
     'source',
   );
   if (!source) return address;
-  return { ...address, baked: { source, arch: archOf(await galleryImages.get(...pathOf(address))) } };
+  return { ...address, baked: { source, arch: definitionArch(await galleryImages.get(...pathOf(address))) } };
 }
 
 function imageSpecOf(id: string, field: string): AzureImageSpec {
@@ -88,7 +88,7 @@ export async function readBase(
       throw new Misconfiguration(field, message);
     },
   );
-  const arch = archOf(traits);
+  const arch = definitionArch(traits);
   if (options.arch && options.arch !== arch)
     throw new Misconfiguration(
       '--arch',

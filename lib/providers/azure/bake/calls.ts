@@ -39,7 +39,7 @@ export interface Creation<Resource> {
   readonly meanwhile?: () => Promise<void>;
 }
 
-export interface Removal {
+export interface LeftoverRemoval {
   readonly what: string;
   readonly write: () => Promise<unknown>;
   readonly read: () => Promise<Provisioned>;
@@ -124,7 +124,7 @@ export class Calls {
   }
 
   /** Deletes a resource and waits until it has gone. A deletion that fails on the way is sent again. */
-  async remove({ what, write, read }: Removal): Promise<void> {
+  async remove({ what, write, read }: LeftoverRemoval): Promise<void> {
     await this.wait(`${what} to be deleted`, STEP_LIMIT, async () => {
       const found = await this.find(what, read);
       if (!found) return true;

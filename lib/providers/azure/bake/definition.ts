@@ -13,7 +13,7 @@ const featureOf = ({ features }: Definition, name: string): string | undefined =
 export const securityTypeOf = (definition: Definition): string =>
   featureOf(definition, 'SecurityType') ?? 'Standard';
 
-export const archOf = ({ architecture }: Definition): 'amd64' | 'arm64' =>
+export const definitionArch = ({ architecture }: Definition): 'amd64' | 'arm64' =>
   architecture?.toLowerCase() === 'arm64' ? 'arm64' : 'amd64';
 
 export const controllersOf = (definition: Definition): string[] =>
@@ -30,7 +30,7 @@ const TRAITS: Readonly<Record<string, (definition: Definition) => string>> = {
   'OS type': ({ osType = 'Linux' }) => osType,
   'OS state': ({ osState = 'Generalized' }) => osState,
   generation: ({ hyperVGeneration = 'V1' }) => hyperVGeneration,
-  architecture: archOf,
+  architecture: definitionArch,
   DiskControllerTypes: (definition) => controllersOf(definition).join(','),
   'purchase plan': ({ purchasePlan: plan }) =>
     plan ? `${plan.publisher}/${plan.product}/${plan.name}` : 'none',
@@ -41,7 +41,7 @@ function securityObjection(definition: Definition, base: Definition): string | u
   if (type === 'ConfidentialVM') return 'is for confidential VMs, which Updraft does not launch';
   const agrees = isTrustedLaunch(definition) ? ofBase.startsWith('TrustedLaunch') : !isTrustedLaunch(base);
   if (!agrees) return `has the security type ${type}, but the base image has ${ofBase}`;
-  return needsManagedImage(definition) && archOf(base) === 'arm64'
+  return needsManagedImage(definition) && definitionArch(base) === 'arm64'
     ? `has the security type ${type}, which takes a VM only by way of a managed image, and Azure makes none for arm64`
     : undefined;
 }
@@ -69,7 +69,7 @@ export function definitionLike(
   { definition }: DefinitionRef,
 ): Omit<GalleryImage, 'location'> {
   const { hyperVGeneration, architecture, purchasePlan, features } = base;
-  const canRepeatSecurity = !needsManagedImage(base) || archOf(base) === 'amd64';
+  const canRepeatSecurity = !needsManagedImage(base) || definitionArch(base) === 'amd64';
   return {
     osType: 'Linux',
     osState: 'Generalized',

@@ -3,7 +3,7 @@ import type { GalleryImageVersion } from '@azure/arm-compute';
 import { describeError } from '../../../runtime/logger.ts';
 import { BakeError, type BakeRun } from '../../baker.ts';
 import type { AzureConnection } from '../clients.ts';
-import { accepted, REPLICATION_LIMIT, type Calls, type Removal } from './calls.ts';
+import { accepted, REPLICATION_LIMIT, type Calls, type LeftoverRemoval } from './calls.ts';
 import { AutoShutdown } from './auto-shutdown.ts';
 import { versionsIn } from './definition.ts';
 import {
@@ -51,7 +51,7 @@ export async function removeLeftovers(
   const { group, name } = workshop;
   const { compute, network } = await connection.prompt(workshop.subscription);
   const schedule = new AutoShutdown(connection, workshop);
-  const remove = async (leftover: Removal): Promise<void> => {
+  const remove = async (leftover: LeftoverRemoval): Promise<void> => {
     if (!(await calls.find(leftover.what, leftover.read))) return;
     progress(`Removing ${leftover.what}`);
     await calls.remove(leftover);

@@ -8,7 +8,7 @@ import type { Definition } from '../gallery.ts';
 import type { Image } from '../images.ts';
 import { NIC, resourceIdOf } from '../names.ts';
 import type { Size, Sizes } from '../sizes.ts';
-import { archOf, controllersOf, isTrustedLaunch } from './definition.ts';
+import { definitionArch, controllersOf, isTrustedLaunch } from './definition.ts';
 import { bakeTags, builderDiskOf, definitionIdOf, type DefinitionRef, type Workshop } from './places.ts';
 
 /** All that a bake has decided before it creates anything. */
@@ -36,7 +36,8 @@ export interface BakePlan {
 function objectionTo(size: Size, definition: Definition): string | undefined {
   const { hyperVGeneration = 'V1' } = definition;
   if (size.zones.length === 0) return 'is not open to the subscription in this region';
-  if (size.arch !== archOf(definition)) return `is ${size.arch}, and the base image is ${archOf(definition)}`;
+  if (size.arch !== definitionArch(definition))
+    return `is ${size.arch}, and the base image is ${definitionArch(definition)}`;
   if (size.confidential) return 'runs only confidential VMs';
   if (!size.generations.includes(hyperVGeneration))
     return `cannot boot an image of generation ${hyperVGeneration}`;

@@ -15,7 +15,7 @@ import { AutoShutdown, scheduleOf } from './auto-shutdown.ts';
 import { BuilderVm } from './builder.ts';
 import { accepted, Calls, REPLICATION_LIMIT, STEP_LIMIT, type Creation, type Provisioned } from './calls.ts';
 import {
-  archOf,
+  definitionArch,
   checkDefinition,
   definitionLike,
   needsManagedImage,
@@ -45,7 +45,7 @@ export class AzureSite implements BakeSite {
     plan: BakePlan,
     baked: (id: string, sizeGB: number) => Baked,
   ) {
-    this.arch = archOf(plan.baseTraits);
+    this.arch = definitionArch(plan.baseTraits);
     this.base = plan.base.id;
     this.#connection = connection;
     this.#clock = clock;

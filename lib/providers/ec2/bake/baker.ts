@@ -15,7 +15,7 @@ import type { Environment } from '../../environment.ts';
 import { Misconfiguration } from '../../provider.ts';
 import { errorCode } from '../calls.ts';
 import { awsSettings, createAwsClients, type AwsClients } from '../clients.ts';
-import { readBlueprint } from './blueprint.ts';
+import { readBuilderBlueprint } from './blueprint.ts';
 import { BuilderInstance, type BakeContext } from './builder.ts';
 import { changeFor, notesOn } from './change.ts';
 import { BakeTag, Inventory, tagOf } from './inventory.ts';
@@ -189,7 +189,7 @@ export class Ec2Baker implements Baker<Ec2NodeClass> {
     const [environment, clients] = [this.#environment, this.#clients];
     if (!clients) throw new Misconfiguration('spec', 'no AWS region is set: set AWS_REGION');
     const { clock, clusterName } = environment;
-    const blueprint = await readBlueprint(spec, options, clients, environment);
+    const blueprint = await readBuilderBlueprint(spec, options, clients, environment);
     for (const note of notesOn(blueprint)) environment.warn(note);
     // An image's name holds this, and has at most 128 characters.
     const owner = [metadata.name.slice(0, 40), blueprint.hardware.arch, digest([clusterName, metadata.name])];

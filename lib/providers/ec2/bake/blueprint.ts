@@ -137,7 +137,7 @@ function disksOf(
   return { disk: { device, stated, sizeFor }, volumes };
 }
 
-export async function readBlueprint(
+export async function readBuilderBlueprint(
   spec: Ec2Spec,
   options: BakeOptions,
   clients: AwsClients,

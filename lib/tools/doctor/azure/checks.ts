@@ -7,7 +7,7 @@ import { cloudInstallation, type CloudInstallation } from '../cloud-installation
 import { ok, unknown, type CheckResult, type Diagnosis, type Examined } from '../finding.ts';
 import { diagnoseError, type ExaminedClass } from './examined-class.ts';
 import { checkIdentity } from './identity.ts';
-import { checkQuota } from './quota.ts';
+import { checkCoreQuota } from './quota.ts';
 import { checkGroup, checkImage, checkSubnet } from './resources.ts';
 import { checkToken } from './token.ts';
 
@@ -17,7 +17,7 @@ const CHECKS: readonly (readonly [string, string, (examined: ExaminedClass) => P
   ['azure-token', 'the bootstrap token', checkToken],
   ['azure-subnet', 'the subnet', checkSubnet],
   ['azure-image', 'the image', checkImage],
-  ['azure-quota', 'the quota', checkQuota],
+  ['azure-quota', 'the quota', checkCoreQuota],
 ];
 
 async function checkClass(

@@ -59,7 +59,12 @@ function diagnose(
   return wanted > allowed ? warn(`${growth}, but ${quota}.`, fix) : ok(`${growth}, and ${quota}.`);
 }
 
-export async function checkQuota({ connection, clock, spec, pools }: ExaminedClass): Promise<Diagnosis[]> {
+export async function checkCoreQuota({
+  connection,
+  clock,
+  spec,
+  pools,
+}: ExaminedClass): Promise<Diagnosis[]> {
   if (pools.length === 0) return [];
   const { subscriptionID, location } = spec;
   const { compute } = await connection.patient(subscriptionID);
