@@ -6,7 +6,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 
-export const digestOf = (bytes) => `sha256:${createHash('sha256').update(bytes).digest('hex')}`;
+const digestOf = (bytes) => `sha256:${createHash('sha256').update(bytes).digest('hex')}`;
 
 const TYPES = {
   oci: {

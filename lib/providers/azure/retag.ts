@@ -30,7 +30,7 @@ const RESERVED = /^(updraft\.dev_|compute\.aks\.)/i;
  * All the tags that the resource should have, or undefined if it has them. `launchedWith` stands in for the record of
  * the class's keys on a resource that has none.
  */
-export function retagged(
+function retagged(
   resource: TaggedResource,
   wanted: Tags,
   launchedWith: Tags,

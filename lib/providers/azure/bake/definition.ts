@@ -10,7 +10,7 @@ import { pathOf, type DefinitionRef } from './places.ts';
 const featureOf = ({ features }: Definition, name: string): string | undefined =>
   features?.find((each) => each.name === name)?.value;
 
-export const securityTypeOf = (definition: Definition): string =>
+const securityTypeOf = (definition: Definition): string =>
   featureOf(definition, 'SecurityType') ?? 'Standard';
 
 export const definitionArch = ({ architecture }: Definition): 'amd64' | 'arm64' =>
