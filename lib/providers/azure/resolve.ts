@@ -223,7 +223,8 @@ export function resolveAzureClass(
   const rest = revisionOf({
     location: spec.location,
     'resource group': `${spec.subscriptionID}/${spec.resourceGroup}`.toLowerCase(),
-    subnet: spec.subnetID.toLowerCase(),
+    // A system pool may be replaced by one in another subnet, which is no reason to replace any other node.
+    subnet: aks?.followsSystemPool ? "the system pool's" : spec.subnetID.toLowerCase(),
     'security group': spec.networkSecurityGroupID?.toLowerCase(),
     'SSH key': [spec.adminUsername, spec.sshPublicKey.trim().split(' ', 2).join(' ')],
     identities: spec.identities.map((id) => id.toLowerCase()).toSorted(),

@@ -40,7 +40,12 @@ export async function readAzureSettings(
   const armImage = written.image
     ? undefined
     : await readImage(connection, forArm).catch(blaming('spec.image'));
-  return { spec, image, armImage, aks: { spec: spec.aks, cluster, ...network } };
+  return {
+    spec,
+    image,
+    armImage,
+    aks: { spec: spec.aks, cluster, ...network, followsSystemPool: !written.subnetID },
+  };
 }
 
 /** For a plan that asks Azure nothing. Undefined if the class asks for an image's newest version, outside AKS. */

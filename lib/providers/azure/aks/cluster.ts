@@ -56,13 +56,21 @@ function versionOf(cluster: ManagedCluster, isUpgrading: boolean): string | unde
     .toSorted((a, b) => a.localeCompare(b, 'en', { numeric: true }))[0];
 }
 
-export function aksClusterOf(cluster: ManagedCluster): AksCluster {
+/** A change of proxy replaces every node, so each way to write the same settings gives one value. */
+function proxyOf({ httpProxyConfig }: ManagedCluster): AksCluster['proxy'] {
+  const { enabled, httpProxy, httpsProxy, noProxy, trustedCa } = httpProxyConfig ?? {};
+  if (enabled === false || !(httpProxy || httpsProxy)) return undefined;
+  return { httpProxy, httpsProxy, noProxy: noProxy?.toSorted() ?? [], trustedCa };
+}
+
+/** A cluster names its tenant only if its identity is system-assigned. `ownTenant` stands in for any other. */
+export function aksClusterOf(cluster: ManagedCluster, ownTenant = ''): AksCluster {
   const refuse = (reason: string): never => {
     throw new Misconfiguration('spec.aks.cluster', `${cluster.name} ${reason}`);
   };
   const obstacle = obstacleOf(cluster);
   if (obstacle) refuse(obstacle);
-  const { networkProfile: network = {}, httpProxyConfig: proxy } = cluster;
+  const { networkProfile: network = {} } = cluster;
   const { resourceId, clientId } = cluster.identityProfile?.kubeletidentity ?? {};
   const isUpgrading = ['Upgrading', 'Canceling', 'Canceled', 'Failed'].includes(
     cluster.provisioningState ?? '',
@@ -80,14 +88,14 @@ export function aksClusterOf(cluster: ManagedCluster): AksCluster {
         : refuse(
             'has a service principal, and no kubelet identity: run az aks update --enable-managed-identity',
           ),
-    tenantID: cluster.identity?.tenantId ?? '',
+    tenantID: cluster.identity?.tenantId ?? ownTenant,
     podNetwork: network.networkPlugin === 'none' ? 'none' : ofAzure,
     hasCilium: network.networkDataplane === 'cilium',
-    networkPolicy: network.networkPolicy,
+    networkPolicy: network.networkPolicy === 'none' ? undefined : network.networkPolicy,
     dnsServiceIP: network.dnsServiceIP ?? refuse('has no DNS address'),
     ranges: [network.serviceCidr, network.podCidr].filter((range) => range !== undefined),
     leavesByLoadBalancer: (network.outboundType ?? 'loadBalancer') === 'loadBalancer',
-    proxy: proxy?.enabled === false ? undefined : proxy,
+    proxy: proxyOf(cluster),
     trustedCertificates: (cluster.securityProfile?.customCATrustCertificates ?? []).map((bytes) =>
       Buffer.from(bytes).toString('base64'),
     ),

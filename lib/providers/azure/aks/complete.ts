@@ -54,7 +54,7 @@ export async function completeClass(
     throw new Misconfiguration('spec', 'only a class with bootstrap AKS may leave out where its VMs go');
   }
   const managed = await findCluster(written, aks, sources);
-  const cluster = aksClusterOf(managed);
+  const cluster = aksClusterOf(managed, sources.variables.AZURE_TENANT_ID);
   const { nodeResourceGroup, kubeletIdentity } = cluster;
   const subscriptionID = groupOfId(cluster.id)?.subscriptionID ?? '';
   if (written.location && written.location !== managed.location)

@@ -2,6 +2,7 @@ import type { ManagedCluster } from '@azure/arm-containerservice';
 import type { WrittenAzureSpec } from '../../../api/azure-node-class.ts';
 import type { AksSpec } from '../../../api/azure-node-class-fields.ts';
 import { Nodes } from '../../../kube/builtin-types.ts';
+import { Label } from '../../../model/labels.ts';
 import type { Environment } from '../../environment.ts';
 import { Misconfiguration } from '../../provider.ts';
 import type { AzureConnection } from '../clients.ts';
@@ -21,10 +22,13 @@ export function groupOfId(id = ''): ResourceGroupRef | undefined {
   return placeOf({ subscriptionID, resourceGroup });
 }
 
-/** The node resource group, as the Nodes of AKS's system pool give it. */
+/** The node resource group, as the Nodes of AKS's system pool give it. Updraft's own may be in any group. */
 async function homeOf({ client }: ClusterSources): Promise<ResourceGroupRef | undefined> {
   const nodes = (await client?.list(Nodes, { labelSelector: 'kubernetes.azure.com/mode=system' })) ?? [];
-  return nodes.map((node) => groupOfId(node.spec?.providerID)).find(Boolean);
+  return nodes
+    .filter((node) => !node.metadata?.labels?.[Label.managed])
+    .map((node) => groupOfId(node.spec?.providerID))
+    .find(Boolean);
 }
 
 const isAtHome = ({ id, nodeResourceGroup }: ManagedCluster, home: ResourceGroupRef | undefined): boolean =>

@@ -18,6 +18,8 @@ const NODE_SUBNET_PODS = 30;
 /** The class's `aks`, with all that was read for it. */
 export interface AksSettings extends AksNetwork {
   readonly spec: AksSpec;
+  /** The class names no subnet, so new nodes go wherever the system pool is. */
+  readonly followsSystemPool?: boolean;
   readonly cluster: AksCluster & { readonly securityGroupID: string };
 }
 
