@@ -19,6 +19,8 @@ import { VmPolls } from './polls.ts';
 export interface AzureOptions extends EndpointOptions {
   /** The default follows the AZURE_* variables. None is used with a plain-HTTP endpoint. */
   readonly credential?: TokenCredential;
+  /** What carries the requests. The default is the SDK's own. */
+  readonly transport?: AzureTransport;
 }
 
 /** For one subscription. */
@@ -155,13 +157,16 @@ export class AzureConnection {
     const pacer = this.#pacers.get(subscription.toLowerCase()) ?? new Pacer(this.#clock);
     this.#pacers.set(subscription.toLowerCase(), pacer);
     const key = `${subscription} ${maxRetries}`;
+    const { transport } = this.#options;
     const clients =
       this.#clients.get(key) ??
-      createAzureClients({ subscription, endpoint, maxRetries, credential, pacer }).then((made) => ({
-        ...made,
-        pacer,
-        polls: new VmPolls(this.#clock, made.compute),
-      }));
+      createAzureClients({ subscription, endpoint, maxRetries, credential, transport, pacer }).then(
+        (made) => ({
+          ...made,
+          pacer,
+          polls: new VmPolls(this.#clock, made.compute),
+        }),
+      );
     this.#clients.set(key, clients);
     return clients;
   }

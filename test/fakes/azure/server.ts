@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { createHttpHeaders } from '@azure/core-rest-pipeline';
 import { systemClock } from '../../../lib/runtime/clock.ts';
 import { actionsOf } from './access.ts';
 import { resourceOf, route } from './routes.ts';
@@ -88,8 +89,25 @@ export class FakeAzure extends Subscription {
   async #serve(request, response) {
     const sent = await text(request).catch(() => undefined);
     if (sent === undefined) return;
-    const { method, headers } = request;
-    const url = new URL(request.url, this.endpoint);
+    const { status, content, headers, lost } = this.#respond(request, sent);
+    if (!lost) response.writeHead(status, headers).end(content);
+    else if (lost === 'reset') response.destroy();
+  }
+
+  /** Answers in this process, for tests that make thousands of calls. No answer can be lost on this way. */
+  transport = {
+    sendRequest: async (request) => {
+      const { method, url, body } = request;
+      const { status, content, headers } = this.#respond(
+        { method, url, headers: request.headers.toJSON() },
+        body,
+      );
+      return { request, status, headers: createHttpHeaders(headers), bodyAsText: content };
+    },
+  };
+
+  #respond({ method, url: target, headers }, sent) {
+    const url = new URL(target, this.endpoint);
     const [path, query] = [decodeURIComponent(url.pathname), Object.fromEntries(url.searchParams)];
     const [resource, body] = [resourceOf(path), sent ? JSON.parse(sent) : undefined];
     const call = {
@@ -103,21 +121,21 @@ export class FakeAzure extends Subscription {
       at: this.clock.now(),
     };
     this.calls.push(call);
-    const reply = (status, content, more) =>
-      response
-        .writeHead(status, { 'content-type': 'application/json', ...more })
-        .end(JSON.stringify(content));
+    const reply = (status, content, more) => ({
+      status,
+      headers: { 'content-type': 'application/json', ...more },
+      content: JSON.stringify(content),
+    });
 
     try {
       const { status, body: content, operation, lost } = this.#answer(call);
       const [namespace] = typeOf(path).split('/');
       const poll = `${this.endpoint}/subscriptions/${SUBSCRIPTION}/providers/${namespace}/locations/${LOCATION}/operations/${operation?.name}?api-version=${query['api-version']}`;
-      if (!lost) reply(status, content, operation && { 'azure-asyncoperation': poll });
-      else if (lost === 'reset') response.destroy();
+      return { ...reply(status, content, operation && { 'azure-asyncoperation': poll }), lost };
     } catch (error) {
       if (!(error instanceof ArmError)) throw error;
       call.error = error.code;
-      reply(error.status, { error: { code: error.code, message: error.message } }, error.headers);
+      return reply(error.status, { error: { code: error.code, message: error.message } }, error.headers);
     }
   }
 }

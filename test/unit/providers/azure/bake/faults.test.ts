@@ -10,20 +10,23 @@ const isWipe = ({ body }) => body?.properties.source.script.includes('deprovisio
 
 /**
  * Bakes once for each call of a bake, with `disturb` given a test for that call and one for those after it. It takes
- * the longest route, with a gallery and a definition to create and an intermediate image.
+ * the longest route, with a gallery and a definition to create and an intermediate image. `isRepeat` picks,
+ * from a call and the next, those that would only repeat an earlier case.
  */
-async function atEveryCall(disturb) {
-  const kitchen = await bakery();
+async function atEveryCall(disturb, isRepeat = (_call, _next) => false) {
+  const kitchen = await bakery({ isDirect: true });
   const { azure, site, bake, baked } = kitchen;
+  azure.pageSize = 1000;
   azure.addDefinition(TORCH, withSecurity('TrustedLaunchSupported'));
   const run = () => bake(azureClass(), FRESH);
   // The first reads change nothing, and the SDK repeats them itself.
   await site(azureClass(), FRESH);
   const reads = azure.calls.length;
   await run();
-  const count = azure.calls.length - 2 * reads;
-  expect(count).toBeGreaterThan(40);
-  for (let at = 0; at < count; at++) {
+  const calls = azure.calls.slice(2 * reads);
+  expect(calls.length).toBeGreaterThan(40);
+  for (const [at, call] of calls.entries()) {
+    if (at > 0 && isRepeat(call, calls[at + 1])) continue;
     const made = [...baked(), ...azure.all('images'), ...azure.all('galleries')];
     for (const each of made) if (each.id.includes('/fresh')) azure.remove(each);
     azure.calls.length = 0;
@@ -39,6 +42,9 @@ const expectOneWholeVersion = ({ baked, leftovers, at }) =>
     wiped: [true],
   });
 
+/** A kill after a read, with no wait before the next call, leaves Azure as a kill just before that read does. */
+const changesNothing = (call, next) => call.method === 'GET' && next?.at === call.at;
+
 describe('at every call', { timeout: 600_000 }, () => {
   test('a bake that is killed can be run again', () =>
     atEveryCall(async (step) => {
@@ -48,7 +54,7 @@ describe('at every call', { timeout: 600_000 }, () => {
       revive();
       await step.run();
       expectOneWholeVersion(step);
-    }));
+    }, changesNothing));
 
   test.each([
     ['a reset connection', (azure, which) => azure.loseAnswer('*', 'reset', which)],
@@ -199,7 +205,7 @@ describe('after a kill', () => {
 });
 
 test('there may be more images than a VM holds commands, and the bake may outlast the idle limit', async () => {
-  const { azure, bake, baked } = await bakery();
+  const { azure, bake, baked } = await bakery({ isDirect: true });
   azure.throttle('DELETE runCommands', 600, {
     when: () => azure.callsTo('DELETE runCommands').length % 2 === 1,
   });

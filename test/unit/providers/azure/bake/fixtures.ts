@@ -20,8 +20,8 @@ export const withSecurity = (value) => ({ features: [{ name: 'SecurityType', val
 
 const TEMPORARY = ['virtualMachines', 'networkInterfaces', 'disks', 'runCommands', 'schedules', 'images'];
 
-/** A fake subscription and a baker, on a clock that moves only while the baker waits. */
-export async function bakery() {
+/** A fake subscription and a baker, on a clock that moves only while the baker waits. `isDirect` skips the wire. */
+export async function bakery({ isDirect = false } = {}) {
   const clock = new FakeClock();
   const azure = await FakeAzure.start({ clock, times: { create: 5000, delete: 5000 } });
   onTestFinished(() => azure.stop());
@@ -39,7 +39,10 @@ export async function bakery() {
       },
     },
   };
-  const baker = new AzureBaker(environment, { endpoint: azure.endpoint });
+  const baker = new AzureBaker(environment, {
+    endpoint: azure.endpoint,
+    transport: isDirect ? azure.transport : undefined,
+  });
   const site = (nodeClass = azureClass(), options = {}) => baker.site(parsed(nodeClass), options);
   const baked = () => azure.all('versions').filter(({ tags }) => tags);
   return {
