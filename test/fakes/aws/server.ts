@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
@@ -13,7 +14,7 @@ import { lifecycleActions } from './lifecycle.ts';
 import { pricingActions } from './pricing.ts';
 import { supplyActions } from './supply.ts';
 import { templateActions } from './templates.ts';
-import { AwsError, decodeCall, protocolOf, refuse } from './wire.ts';
+import { AwsError, decodeCall, protocolOf, received, refuse } from './wire.ts';
 
 const ACTIONS = {
   ec2: {
@@ -117,12 +118,60 @@ export class FakeAws extends Account {
     this.#buckets.set(action, { tokens: tokens - 1, at });
   }
 
+  async #act(call, signal?) {
+    const { service, action, input } = call;
+    this.#throttle(call);
+    const permitted = this.permits(call);
+    if (permitted !== true)
+      refuse(protocolOf(service).denial, permitted || `Not authorized: ${service}:${action}`, 403);
+    const fault = this.#faults.find(
+      (each) => each.action === action && each.times > 0 && each.dryRun === input.DryRun && each.when(input),
+    );
+    if (fault) fault.times--;
+    if (fault?.error) throw fault.error;
+    const act =
+      ACTIONS[service]?.[action] ??
+      checkupActions[service]?.[action] ??
+      refuse('InvalidAction', `This fake has no ${action}.`);
+    return { output: await act(this, input, signal), fault };
+  }
+
+  /**
+   * Answers a client's calls in this process, for tests that make thousands. Nothing is signed or sent, so the SDK
+   * repeats no call, and no answer can be lost.
+   */
+  answerDirectly(service, client) {
+    const middleware =
+      (_next, { commandName }) =>
+      async ({ input }) => {
+        const action = commandName.replace(/Command$/, '');
+        const call = { service, action, input: JSON.parse(JSON.stringify(input)), at: this.clock.now() };
+        // The SDK adds this as it serializes.
+        if (action === 'RunInstances') call.input.ClientToken ??= randomUUID();
+        this.calls.push(call);
+        try {
+          const { output } = await this.#act(call);
+          return { output: received(service, action, output) };
+        } catch (error) {
+          if (!(error instanceof AwsError)) throw error;
+          const { code, message, status } = error;
+          call.error = code;
+          throw Object.assign(new Error(message), {
+            name: code,
+            $fault: status < 500 ? 'client' : 'server',
+            $metadata: { httpStatusCode: status, attempts: 1 },
+          });
+        }
+      };
+    client.middlewareStack.add(middleware, { step: 'initialize', priority: 'low' });
+  }
+
   async #serve(request, response) {
     const body = await text(request).catch(() => undefined);
     if (body === undefined) return;
     if (body.includes('Action=AssumeRoleWithWebIdentity')) return void response.end(ASSUMED_ROLE);
     const call = { ...decodeCall(request, body), at: this.clock.now() };
-    const { service, action, input } = call;
+    const { service, action } = call;
     this.calls.push(call);
     const hangUp = new AbortController();
     response.on('close', () => hangUp.abort());
@@ -130,21 +179,7 @@ export class FakeAws extends Account {
     const reply = (status, content) =>
       response.writeHead(status, { 'content-type': protocol.type }).end(content);
     try {
-      this.#throttle(call);
-      const permitted = this.permits(call);
-      if (permitted !== true)
-        refuse(protocol.denial, permitted || `Not authorized: ${service}:${action}`, 403);
-      const fault = this.#faults.find(
-        (each) =>
-          each.action === action && each.times > 0 && each.dryRun === input.DryRun && each.when(input),
-      );
-      if (fault) fault.times--;
-      if (fault?.error) throw fault.error;
-      const act =
-        ACTIONS[service]?.[action] ??
-        checkupActions[service]?.[action] ??
-        refuse('InvalidAction', `This fake has no ${action}.`);
-      const output = await act(this, input, hangUp.signal);
+      const { output, fault } = await this.#act(call, hangUp.signal);
       if (!fault) reply(200, protocol.answer(action, output));
       else if (fault.reset) response.destroy();
     } catch (error) {

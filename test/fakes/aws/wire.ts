@@ -65,6 +65,18 @@ function write(shape, value) {
     .join('');
 }
 
+function copy(shape, value) {
+  if (shape.isListSchema()) return value.map((each) => copy(shape.getValueSchema(), each));
+  if (shape.isTimestampSchema()) return new Date(value);
+  if (!shape.isStructSchema()) return value;
+  const members = [...shape.structIterator()].filter(([name]) => value[name] !== undefined);
+  return Object.fromEntries(members.map(([name, member]) => [name, copy(member, value[name])]));
+}
+
+/** An answer of EC2 or of a JSON service, as the SDK would hand it to its caller. */
+export const received = (service, action, output) =>
+  service === 'ec2' ? copy(shapesOf(ec2, action).output, output) : JSON.parse(JSON.stringify(output));
+
 const errorElement = ({ code, message }) =>
   element('Error', element('Code', code) + element('Message', escape(message)));
 

@@ -1,6 +1,6 @@
 import { CreateImageCommand, CreateSnapshotCommand, type Instance, type Tag } from '@aws-sdk/client-ec2';
 import type { Ec2NodeClass } from '../../../api/ec2-node-class.ts';
-import { digest } from '../../../model/digest.ts';
+import { digest, sortedByKey } from '../../../model/digest.ts';
 import { HOUR, MINUTE } from '../../../runtime/clock.ts';
 import {
   BakeError,
@@ -191,8 +191,12 @@ export class Ec2Baker implements Baker<Ec2NodeClass> {
     const { clock, clusterName } = environment;
     const blueprint = await readBuilderBlueprint(spec, options, clients, environment);
     for (const note of notesOn(blueprint)) environment.warn(note);
+    // The cluster's name may be left out, and then only its security groups tell a class from another cluster's.
+    const { securityGroupSelectorTerms: terms, launchTemplate: template } = spec;
+    const groups = terms.map((term) => ({ ...term, tags: sortedByKey(term.tags ?? {}) }));
+    const identity = digest([clusterName, metadata.name, groups, template?.id ?? template?.name]);
     // An image's name holds this, and has at most 128 characters.
-    const owner = [metadata.name.slice(0, 40), blueprint.hardware.arch, digest([clusterName, metadata.name])];
+    const owner = [metadata.name.slice(0, 40), blueprint.hardware.arch, identity];
     const inventory = new Inventory(clients.ec2, clock, owner.join('-'));
     return new Ec2Site({ clients, clock, blueprint, inventory });
   }

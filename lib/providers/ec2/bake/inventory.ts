@@ -86,11 +86,14 @@ export class Inventory {
     return allPages(paginateDescribeSnapshots({ client: this.#client }, input), (page) => page.Snapshots);
   }
 
-  /** Marks a whole result, which no clean-up removes from then on. */
+  /**
+   * Marks a whole result, which no clean-up removes from then on. This bake's clean-up lasts until reads show the mark,
+   * or the next bake could take a result that is already in use for a leftover.
+   */
   async keep(Resources: string[]): Promise<void> {
     const Tags = [{ Key: BakeTag.finished, Value: 'true' }];
     await waitFor(this.#clock, { what: 'the tag of a finished result', limit: 5 * MINUTE }, () =>
-      this.#client.send(new CreateTagsCommand({ Resources, Tags })),
+      this.making(this.#client.send(new CreateTagsCommand({ Resources, Tags }))),
     );
     for (const id of Resources) this.#kept.add(id);
   }

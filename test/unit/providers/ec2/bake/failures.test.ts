@@ -4,6 +4,8 @@ import { account, bakeOn, partsOf, remains, siteOf } from './harness.ts';
 
 /** Reads lag by more than one wait, and each step takes time. */
 const SLOW = { readLag: 40_000, bootTime: 20_000, captureTime: 80_000, shutdownTime: 20_000 };
+/** A sweep bakes again for each call, and the wire would be most of its cost. */
+const SWEPT = { ...SLOW, isDirect: true };
 
 function expectOnly(aws, { id }, when) {
   expect(remains(aws), when).toEqual(partsOf(aws, id));
@@ -45,7 +47,7 @@ describe.each(CLASSES)('%s', { timeout: 300_000 }, (_family, spec) => {
   }
 
   test('after a kill at any call, whose answer is never seen, the next run leaves one result and nothing else', async () => {
-    const aws = await account(SLOW);
+    const aws = await account(SWEPT);
     for (const { number, action } of await steps(aws)) {
       reset(aws);
       await new Promise((killed) => {
@@ -63,7 +65,7 @@ describe.each(CLASSES)('%s', { timeout: 300_000 }, (_family, spec) => {
   test.each(['before', 'after'])(
     'a call that fails %s it takes effect leaves a whole result or nothing',
     async (when) => {
-      const aws = await account(SLOW);
+      const aws = await account(SWEPT);
       for (const { number, action } of await steps(aws)) {
         // A read has no effect to come before or after.
         if (when === 'after' && /^(Describe|Get)/.test(action)) continue;
@@ -80,7 +82,7 @@ describe.each(CLASSES)('%s', { timeout: 300_000 }, (_family, spec) => {
   );
 
   test('an action that is always refused fails the bake, and leaves nothing unless the error says so', async () => {
-    const aws = await account(SLOW);
+    const aws = await account(SWEPT);
     for (const action of new Set((await steps(aws)).map((each) => each.action))) {
       reset(aws);
       const mend = aws.fail(action, 'UnauthorizedOperation', { status: 403 });
@@ -152,3 +154,20 @@ test("a clean-up leaves alone another class's builder, and another architecture'
   await (await siteOf(aws)).cleanUp(() => {});
   expect(aws.alive()).toEqual(aws.instances.slice(0, 2));
 });
+
+test("a clean-up leaves alone the builder of another cluster's class of the same name, with no --cluster-name", async () => {
+  const aws = await account();
+  const run = { fingerprint: 'f', progress() {}, signal: new AbortController().signal };
+  await (await siteOf(aws, { securityGroupSelectorTerms: [{ id: 'sg-efa' }] })).start(run);
+  await (await siteOf(aws)).cleanUp(() => {});
+  expect(aws.alive()).toHaveLength(1);
+});
+
+test.each(CLASSES)(
+  '%s: a repeat at once keeps the result, though reads lag behind its last tag',
+  async (_, spec) => {
+    const aws = await account({ readLag: 55_000, captureTime: 80_000, isDirect: true });
+    const first = await bakeOn(aws, spec);
+    expect(await bakeOn(aws, spec)).toEqual(first);
+  },
+);

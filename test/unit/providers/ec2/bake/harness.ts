@@ -29,6 +29,7 @@ export function hastyClock() {
   };
 }
 
+/** With `isDirect`, calls skip the wire. */
 export async function account(settings = {}) {
   const aws = await FakeAws.start({ clock: hastyClock(), throttles: false, pageSize: 50 });
   onTestFinished(() => aws.stop());
@@ -44,6 +45,7 @@ export async function siteOf(aws, spec = {}, { name, prepare, warnings = [], ...
     warn: (message) => warnings.push(message),
   };
   const clients = createAwsClients(aws.settings, aws.clock);
+  if (aws.isDirect) for (const service of ['ec2', 'ssm']) aws.answerDirectly(service, clients[service]);
   prepare?.(clients);
   return new Ec2Baker(environment, clients).site(Ec2NodeClasses.schema.parse(ec2Class(spec, name)), options);
 }
