@@ -1,6 +1,5 @@
 import { LEARNED_CONFIG_MAP } from '../fleet/live/caches.ts';
-import { ConfigMaps } from '../kube/builtin-types.ts';
-import { isNotFound } from '../kube/errors.ts';
+import { mergeIntoConfigMap } from '../kube/config-maps.ts';
 import type { Controller } from './controller.ts';
 import type { Uses } from './services.ts';
 
@@ -22,10 +21,7 @@ export function learning({
     async reconcile(name) {
       const data = { ...cluster.learned.unsaved(), ...cluster.cachedImages.unsaved() };
       if (Object.keys(data).length === 0) return;
-      const saved = await client.patch(ConfigMaps, { namespace, name }, { data }).catch((error: unknown) => {
-        if (!isNotFound(error)) throw error;
-        return client.create(ConfigMaps, { metadata: { namespace, name }, data });
-      });
+      const saved = await mergeIntoConfigMap(client, { namespace, name }, data);
       cluster.caches.learned.observe(saved);
       logger.info({ entries: Object.keys(data) }, 'saved learned capacity');
     },

@@ -1,7 +1,8 @@
 import { LRUCache } from 'lru-cache';
+import { mergeIntoConfigMap } from '../kube/config-maps.ts';
 import { HOUR, MINUTE, SECOND, type Clock } from '../runtime/clock.ts';
 import type { Logger } from '../runtime/logger.ts';
-import { keyReaders, type ClusterFacts, type Environment } from './environment.ts';
+import { keyReaders, type ClusterFacts, type Environment, type KeyRef } from './environment.ts';
 import { discoverFacts, type FactSources } from './environment-facts.ts';
 
 /** Long enough for a burst of launches to share one read, and short enough for a rotated token. */
@@ -44,6 +45,9 @@ export function liveEnvironment(settings: LiveSettings): Environment {
     logger.warn(message);
   }
 
+  const keep = ({ name, key }: KeyRef, text: string): Promise<void> =>
+    mergeIntoConfigMap(client, { namespace, name }, { [key]: text }).then(() => undefined);
+
   return {
     clusterName,
     launches: settings.launches,
@@ -53,6 +57,7 @@ export function liveEnvironment(settings: LiveSettings): Environment {
     objects: client,
     secret: (ref) => keys(`Secret/${ref.name}/${ref.key}`, () => secret(ref)),
     configMap: (ref) => keys(`ConfigMap/${ref.name}/${ref.key}`, () => configMap(ref)),
+    keep: settings.launches ? keep : undefined,
     clusterFacts: () => facts('cluster', () => discoverFacts(settings, warn)),
     warn,
   };

@@ -37,6 +37,8 @@ export interface Environment {
   /** Undefined when the object or the key does not exist. */
   readonly secret: (ref: KeyRef) => Promise<string | undefined>;
   readonly configMap: (ref: KeyRef) => Promise<string | undefined>;
+  /** Writes one key of a ConfigMap, and makes that if need be. Only `serve` has it. */
+  readonly keep?: (ref: KeyRef, text: string) => Promise<void>;
   clusterFacts(): Promise<ClusterFacts>;
   /** Something that the user should know, but that stops nothing. */
   warn(message: string): void;

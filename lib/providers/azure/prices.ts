@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { CapacityType } from '../../model/labels.ts';
 import { HOUR, SECOND, sleep, type Clock } from '../../runtime/clock.ts';
-import { CachedTable, type PriceSource, type Table } from '../price-table.ts';
+import { CachedTable, type PriceSource, type PriceSurroundings, type Table } from '../price-table.ts';
 import { isPlain } from './connection.ts';
 import { retryAfterOf } from './faults.ts';
 
@@ -13,12 +13,7 @@ const PAGE_TIMEOUT = 15 * SECOND;
 /** Dollars an hour. Undefined when the price is not known, and never zero. */
 export type AzurePriceList = (size: string, capacityType: CapacityType) => number | undefined;
 
-interface Surroundings {
-  readonly clock: Clock;
-  readonly warn: (message: string) => void;
-}
-
-interface PriceOptions extends Surroundings {
+interface PriceOptions extends PriceSurroundings {
   readonly endpoint: URL | undefined;
   readonly location: string;
 }
@@ -104,16 +99,17 @@ const RETAIL: PriceSource<PriceOptions> = {
   // Even spot prices change only about once a month.
   lifetime: 6 * HOUR,
   read,
+  storedAs: ({ location }) => `azure.${location}`,
   fallback: () => new Map(),
   fallbackMeans: 'no price is known, so sizes are chosen by their resources',
 };
 
 /** Linux prices by region. A price API that fails costs accuracy and a warning, and never a launch. */
 export class AzurePrices {
-  readonly #surroundings: Surroundings;
+  readonly #surroundings: PriceSurroundings;
   readonly #regions = new LRUCache<string, CachedTable<PriceOptions>>({ max: MOST_REGIONS });
 
-  constructor(surroundings: Surroundings) {
+  constructor(surroundings: PriceSurroundings) {
     this.#surroundings = surroundings;
   }
 

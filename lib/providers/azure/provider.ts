@@ -65,7 +65,12 @@ export class AzureProvider implements Provider<AzureNodeClass> {
     this.#quotas = cachedQuotas(this.#connection, environment);
     this.#sweeper = new Sweeper(this.#connection, environment);
     this.#sizes = cachedSizes(this.#connection, clock);
-    this.#prices = new AzurePrices({ clock, warn: (message) => environment.warn(message) });
+    this.#prices = new AzurePrices({
+      clock,
+      configMap: environment.configMap,
+      keep: environment.keep,
+      warn: (message) => environment.warn(message),
+    });
     this.#launcher = new Launcher(clusterName);
     this.#prefersOffline = !client && !options.endpoint;
   }

@@ -37,9 +37,13 @@ export async function readAzureSettings(
   const clients = await connection.patient(spec.subscriptionID);
   const network = await readAksNetwork(clients, spec, cluster).catch(blaming('spec.aks'));
   const forArm = { ...spec, image: aksImage(spec.aks.imageFamily, cluster.version, 'arm64') };
+  // A region may lack the image for arm64, which rules out only those sizes.
   const armImage = written.image
     ? undefined
-    : await readImage(connection, forArm).catch(blaming('spec.image'));
+    : await readImage(connection, forArm).catch((error: unknown) => {
+        if (error instanceof Misconfiguration) return undefined;
+        return blaming('spec.image')(error);
+      });
   return {
     spec,
     image,

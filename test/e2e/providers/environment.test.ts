@@ -41,6 +41,16 @@ test("only Updraft's own Secrets are read, and a new token is seen soon", async 
   expect(await secret({ name: 'join', key: 'token' })).toBe('new');
 });
 
+test('serve keeps a key beside the others of a ConfigMap, and a tool keeps nothing', async () => {
+  const { keep } = environment({ launches: true });
+  for (const key of ['one', 'two']) await keep({ name: 'kept', key }, key);
+  expect((await plane.client.get(ConfigMaps, { namespace, name: 'kept' })).data).toEqual({
+    one: 'one',
+    two: 'two',
+  });
+  expect(environment().keep).toBeUndefined();
+});
+
 test('flags outrank cluster-info, which outranks the kubeconfig, which outranks what a pod can see', async () => {
   const put = (where, name, data) =>
     plane.client.apply(ConfigMaps, { metadata: { name, namespace: where }, data });

@@ -43,6 +43,13 @@ async function subnetOf({ network }: AzureClients, cluster: ManagedCluster, grou
   );
 }
 
+/** A cluster keeps its key when SSH is turned off on its pools. */
+function sshKeyOf({ agentPoolProfiles: pools = [], linuxProfile }: ManagedCluster): string | undefined {
+  const isOff =
+    pools.length > 0 && pools.every(({ securityProfile }) => securityProfile?.sshAccess === 'Disabled');
+  return isOff ? undefined : linuxProfile?.ssh.publicKeys[0]?.keyData;
+}
+
 /** Fills in what a class leaves to its AKS cluster. A class of another bootstrap asks Azure nothing. */
 export async function completeClass(
   written: WrittenAzureSpec,
@@ -78,7 +85,7 @@ export async function completeClass(
     subnetID,
     networkSecurityGroupID: written.networkSecurityGroupID ?? (isManaged ? undefined : securityGroupID),
     image: written.image ?? aksImage(aks.imageFamily, cluster.version, 'amd64'),
-    sshPublicKey: written.sshPublicKey ?? managed.linuxProfile?.ssh.publicKeys[0]?.keyData ?? NOBODYS_KEY,
+    sshPublicKey: written.sshPublicKey ?? sshKeyOf(managed) ?? NOBODYS_KEY,
     identities: [kubeletIdentity.resourceId, ...written.identities.filter((id) => !isKubelets(id))],
   };
   return { spec, cluster: { ...cluster, securityGroupID } };

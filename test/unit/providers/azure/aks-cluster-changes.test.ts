@@ -2,6 +2,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { presentRevision } from '../../../../lib/capacity/instance-type.ts';
 import { changedParts } from '../../../../lib/capacity/revision.ts';
+import { NOBODYS_KEY } from '../../../../lib/providers/azure/aks/complete.ts';
 import { AKS_SUBNET, SYSTEM_NODE } from '../../../fakes/azure/managed-cluster.ts';
 import { aksCloud } from '../../../support/aks.ts';
 import { idOf, SUBNET } from '../../../fakes/azure/subscription.ts';
@@ -74,4 +75,28 @@ test("a system node of Updraft's own, in another group, is not taken for the clu
   };
   kube.nodes = [ours, SYSTEM_NODE];
   expect((await resolve()).kind).toBe('resolved');
+});
+
+test("nodes get the cluster's SSH key, unless all its pools have SSH turned off", async () => {
+  const keyData = 'ssh-ed25519 AAAA';
+  const pool = (sshAccess) => ({ name: 'system', mode: 'System', securityProfile: { sshAccess } });
+  async function keyWith(...agentPoolProfiles) {
+    const { launch } = await aksCloud({
+      agentPoolProfiles,
+      linuxProfile: { adminUsername: 'azureuser', ssh: { publicKeys: [{ keyData }] } },
+    });
+    const { virtualMachine } = (await launch({})).prepared.parameters;
+    return JSON.parse(virtualMachine).osProfile.linuxConfiguration.ssh.publicKeys[0].keyData;
+  }
+  expect(await keyWith(pool('Disabled'), pool('LocalUser'))).toBe(keyData);
+  expect(await keyWith(pool('Disabled'))).toBe(NOBODYS_KEY);
+});
+
+test("a region that lacks AKS's image for arm64 still gets amd64 nodes", async () => {
+  const { azure, resolve } = await aksCloud();
+  const architectures = async () =>
+    new Set((await resolve()).instanceTypes.map(({ labels }) => labels['kubernetes.io/arch']));
+  expect(await architectures()).toEqual(new Set(['amd64', 'arm64']));
+  azure.fail('*', 'NotFound', { status: 404, when: ({ path }) => path.includes('arm64') });
+  expect(await architectures()).toEqual(new Set(['amd64']));
 });

@@ -6,13 +6,14 @@ import { systemClock } from '../../../../lib/runtime/clock.ts';
 import { FakeAzure } from '../../../fakes/azure/server.ts';
 
 /** Prices on a clock that notes each pause between tries, and cuts it short. */
-function hurried() {
+function hurried(surroundings = {}) {
   const [pauses, warnings] = [[], []];
   const after = (delay, action) =>
     systemClock.after(delay < 60_000 && pauses.push(delay) ? 0 : delay, action);
   const prices = new AzurePrices({
     clock: { ...systemClock, after },
     warn: (message) => warnings.push(message),
+    ...surroundings,
   });
   return {
     pauses,
@@ -50,6 +51,25 @@ test('a page that is throttled, fails or breaks off is read again, and the pages
   expect((await read(azure.endpoint))('Standard_NC24ads_A100_v4', 'on-demand')).toBe(3.673);
   expect([pauses, warnings]).toEqual([[7000, 2000, 3000], []]);
   expect(azure.calls.filter(({ query }) => !query.$skip)).toHaveLength(1);
+});
+
+test('the last list outlives a restart, and one that cannot be stored or read back costs only itself', async () => {
+  const azure = await FakeAzure.start();
+  onTestFinished(() => azure.stop());
+  const stored = new Map();
+  const cluster = {
+    keep: async ({ key }, text) => void stored.set(key, text),
+    configMap: async ({ key }) => stored.get(key),
+  };
+  const priceAfterRestart = async (surroundings) =>
+    (await hurried(surroundings).read(azure.endpoint))('Standard_NC24ads_A100_v4', 'on-demand');
+  expect(await priceAfterRestart({ keep: () => Promise.reject(new Error('forbidden')) })).toBe(3.673);
+  await priceAfterRestart(cluster);
+
+  azure.fail('GET prices', 'BadRequest', { status: 400 });
+  expect(await priceAfterRestart(cluster)).toBe(3.673);
+  stored.set('azure.westus2', '{');
+  expect(await priceAfterRestart(cluster)).toBeUndefined();
 });
 
 test('prices are asked for through HTTPS_PROXY, and a proxy that refuses costs a warning', async () => {

@@ -17,7 +17,7 @@ export const TORCH = {
 };
 
 /** Every wait ends at once, and takes half a minute or more. */
-export function hastyClock() {
+function hastyClock() {
   let now = Date.UTC(2026, 5, 1);
   return {
     now: () => now,
