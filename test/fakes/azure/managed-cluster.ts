@@ -6,8 +6,7 @@ export const AKS_SUBNET = idOf('Network/virtualNetworks/aks-vnet-12345678/subnet
 export const AKS_SECURITY_GROUP = idOf('Network/networkSecurityGroups/aks-agentpool-12345678-nsg');
 export const LOAD_BALANCER = idOf('Network/loadBalancers/kubernetes');
 export const AKS_UBUNTU = '/CommunityGalleries/AKSUbuntu-38d80f77-467a-481f-a8d4-09b6d4220bd2/Images';
-const AKS_AZURE_LINUX =
-  '/CommunityGalleries/AKSAzureLinux-f7c7cda5-1c9a-4bdc-a222-9614c968580b/Images';
+const AKS_AZURE_LINUX = '/CommunityGalleries/AKSAzureLinux-f7c7cda5-1c9a-4bdc-a222-9614c968580b/Images';
 export const KUBELET_CLIENT_ID = '00000000-0000-4000-8000-00000000000c';
 export const NETWORK_GUID = '00000000-0000-4000-8000-00000000000e';
 
