@@ -18,3 +18,6 @@ export function compareVersions(a: Version, b: Version): number {
 export function formatVersion({ numbers: [major, minor, patch = 0], suffix }: Version): string {
   return `v${major}.${minor}.${patch}${suffix}`;
 }
+
+/** EKS marks its API server's version, as in `v1.31.4-eks-2d5f260`. */
+export const isEksVersion = (text: string): boolean => text.includes('-eks-');

@@ -1,9 +1,10 @@
-import { z } from 'zod';
 import { parse } from 'yaml';
+import { z } from 'zod';
 import { ConfigMaps } from '../kube/builtin-types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasStatus } from '../kube/errors.ts';
 import type { ObjectRef, ResourceType } from '../kube/resource-type.ts';
+import { isEksVersion } from '../model/version.ts';
 import type { ClusterFacts } from './environment.ts';
 
 export interface FactSources {
@@ -92,7 +93,7 @@ export async function discoverFacts(
   const info = given.endpoint && given.certificateAuthority ? {} : await fromClusterInfo(client);
   const serverVersion = await client.version();
   // EKS replaces the addresses in its EndpointSlice at each upgrade, and a kubeconfig may lead to a tunnel.
-  const isEks = serverVersion.includes('-eks-');
+  const isEks = isEksVersion(serverVersion);
   const known = (fact: 'endpoint' | 'certificateAuthority'): string | undefined =>
     given[fact] || info[fact] || (isEks ? undefined : dialled[fact]);
   const oneServer = known('endpoint') || isEks ? undefined : await fromEndpointSlice(client, warn);

@@ -15,7 +15,7 @@ import { classTags, PREPARED_AT, toAzureTags } from './tags.ts';
 /** A price of -1 pays up to the on-demand price, so that only a want of capacity evicts. */
 const SPOT = { priority: 'Spot', evictionPolicy: 'Delete', billingProfile: { maxPrice: -1 } };
 /** Secure boot stays off, since it refuses unsigned drivers such as NVIDIA's. */
-const TRUSTED_LAUNCH = {
+export const TRUSTED_LAUNCH = {
   securityType: 'TrustedLaunch',
   uefiSettings: { secureBootEnabled: false, vTpmEnabled: true },
 };

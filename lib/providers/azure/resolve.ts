@@ -26,7 +26,7 @@ const DISK_DRIVER = 'disk.csi.azure.com';
 /** AKS's own label, so that a workload selects such nodes alike on both. */
 export const STREAMING_LABEL = 'kubernetes.azure.com/artifactstreaming-enabled';
 /** Without it, the cloud controller looks for a Node's VM in its own group alone, and deletes a Node that it cannot find. */
-const GROUP_LABEL = 'kubernetes.azure.com/resource-group';
+export const GROUP_LABEL = 'kubernetes.azure.com/resource-group';
 
 /** A class with all that it points to read. */
 export interface AzureSettings {

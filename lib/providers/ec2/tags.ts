@@ -14,6 +14,9 @@ const RESOURCES = ['instance', 'volume', 'network-interface', 'spot-instances-re
 /** A launch tags all of its interfaces alike. The VPC CNI ignores this tag on the primary one. */
 const UNMANAGED_INTERFACE = { 'node.k8s.amazonaws.com/no_manage': 'true' };
 
+/** Whether a key is the one by which Kubernetes' cloud controller knows a cluster's resources. */
+export const isClusterTag = (key: string): boolean => key.startsWith(CLUSTER_TAG_PREFIX);
+
 /** Stands for the tags of a claim where there is none, as in a dry run. */
 export function standInOwner(cluster: string): Tags {
   return { ...Object.fromEntries(Object.values(Tag).map((key) => [key, 'dry-run'])), [Tag.cluster]: cluster };
@@ -26,7 +29,7 @@ function tagsFor(settings: ClassSettings, resource: (typeof RESOURCES)[number], 
     .map(({ Key = '', Value = '' }) => [Key, Value] as const);
   const given = { ...Object.fromEntries(inTemplate), ...spec.tags };
   // The cloud controller refuses a resource that names two clusters.
-  const namesCluster = Object.keys(given).some((key) => key.startsWith(CLUSTER_TAG_PREFIX));
+  const namesCluster = Object.keys(given).some(isClusterTag);
   const needed = {
     ...given,
     ...ours,

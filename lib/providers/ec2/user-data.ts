@@ -15,7 +15,7 @@ import type { ClassSettings } from './settings.ts';
 const MOST_BYTES = 16 * 1024;
 const MOST_UNPACKED_BYTES = 64 * MOST_BYTES;
 
-const isGzip = (bytes: Buffer): boolean => bytes[0] === 0x1f && bytes[1] === 0x8b;
+export const isGzip = (bytes: Buffer): boolean => bytes[0] === 0x1f && bytes[1] === 0x8b;
 
 /** Terraform's cloudinit_config compresses by default. */
 function unpacked(base64: string): string {

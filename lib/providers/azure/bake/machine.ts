@@ -7,8 +7,9 @@ import { Misconfiguration } from '../../provider.ts';
 import type { Definition } from '../gallery.ts';
 import type { Image } from '../images.ts';
 import { NIC, resourceIdOf } from '../names.ts';
+import { TRUSTED_LAUNCH } from '../requests.ts';
 import type { Size, Sizes } from '../sizes.ts';
-import { definitionArch, controllersOf, isTrustedLaunch } from './definition.ts';
+import { controllersOf, definitionArch, isTrustedLaunch } from './definition.ts';
 import { bakeTags, builderDiskOf, definitionIdOf, type DefinitionRef, type Workshop } from './places.ts';
 
 /** All that a bake has decided before it creates anything. */
@@ -156,8 +157,6 @@ export function builderMachine(plan: BakePlan, definition: Definition, diskSizeG
       linuxConfiguration: { disablePasswordAuthentication: true, ssh: { publicKeys: [key] } },
     },
     // Left unsaid, Azure may choose trusted launch, and only a TrustedLaunch definition takes such a VM.
-    securityProfile: isTrustedLaunch(definition)
-      ? { securityType: 'TrustedLaunch', uefiSettings: { secureBootEnabled: false, vTpmEnabled: true } }
-      : { securityType: 'Standard' },
+    securityProfile: isTrustedLaunch(definition) ? TRUSTED_LAUNCH : { securityType: 'Standard' },
   };
 }

@@ -18,6 +18,7 @@ import type { Subnet } from '../account.ts';
 import { errorCode, safeMessage } from '../calls.ts';
 import type { AwsClients } from '../clients.ts';
 import { describeInstances } from '../instances.ts';
+import { isClusterTag } from '../tags.ts';
 import { isPrimary, sendsNoMetadataOptions } from '../template.ts';
 import type { BuilderBlueprint } from './blueprint.ts';
 import { BakeTag, type Inventory } from './inventory.ts';
@@ -44,7 +45,7 @@ function builderInput(
 ): RunInstancesRequest {
   const { spec, template, system, hardware, groups, profile, base, disk, volumes } = blueprint;
   const isIpv6Only = subnet.freeAddresses === Infinity;
-  const ofClass = Object.entries(spec.tags).filter(([key]) => !key.startsWith('kubernetes.io/cluster/'));
+  const ofClass = Object.entries(spec.tags).filter(([key]) => !isClusterTag(key));
   const tags = {
     ...Object.fromEntries(ofClass),
     Name: `updraft-bake-${inventory.owner}`,

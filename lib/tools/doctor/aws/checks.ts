@@ -1,5 +1,6 @@
 import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import { ServiceQuotasClient } from '@aws-sdk/client-service-quotas';
+import { isEksVersion } from '../../../model/version.ts';
 import { awsSettings, createAwsClients, type AwsSettings } from '../../../providers/ec2/clients.ts';
 import type { Clock } from '../../../runtime/clock.ts';
 import type { Ec2Installation } from '../ec2.ts';
@@ -47,7 +48,7 @@ export async function checkAws(installation: Ec2Installation): Promise<CheckResu
       "Sign in to the cluster's account, or set AWS_PROFILE.",
     );
 
-  const account = { ...installation, clusterName, aws, isEks: (await client.version()).includes('-eks-') };
+  const account = { ...installation, clusterName, aws, isEks: isEksVersion(await client.version()) };
   const { diagnoses, eks } = await checkCluster(account);
   // The credentials may be another account's, where everything else would seem to be missing too.
   if (diagnoses.some(({ result }) => result === 'fail')) return under('aws-cluster', diagnoses);

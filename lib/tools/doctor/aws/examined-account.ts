@@ -2,8 +2,9 @@ import type { Cluster } from '@aws-sdk/client-eks';
 import type { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import type { ServiceQuotasClient } from '@aws-sdk/client-service-quotas';
 import type { NodePool } from '../../../api/node-pool.ts';
+import { withCanonicalKeys } from '../../../capacity/overlay.ts';
 import { hasStatus } from '../../../kube/errors.ts';
-import { canonicalKey, Label, type CapacityType } from '../../../model/labels.ts';
+import { Label, type CapacityType } from '../../../model/labels.ts';
 import { fromExpressions, matches, type Selector } from '../../../model/selector.ts';
 import { safeMessage } from '../../../providers/ec2/calls.ts';
 import type { AwsClients } from '../../../providers/ec2/clients.ts';
@@ -34,10 +35,7 @@ export function unreadable(what: string, error: unknown): Diagnosis {
 }
 
 export function statedRequirements({ spec }: NodePool): Selector {
-  return fromExpressions(spec.template.spec.requirements).map((each) => ({
-    ...each,
-    key: canonicalKey(each.key),
-  }));
+  return withCanonicalKeys(fromExpressions(spec.template.spec.requirements));
 }
 
 /** A pool that says nothing of the capacity type buys no spot. */

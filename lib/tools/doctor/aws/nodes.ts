@@ -13,7 +13,9 @@ import { checkAgainst } from '../../../fleet/checked.ts';
 import { someOf } from '../../../model/messages.ts';
 import { allPages, unlessMissing } from '../../../providers/ec2/calls.ts';
 import { clusterInstances, tagsOf } from '../../../providers/ec2/instances.ts';
+import { isClusterTag } from '../../../providers/ec2/tags.ts';
 import { sendsNoMetadataOptions } from '../../../providers/ec2/template.ts';
+import { isGzip } from '../../../providers/ec2/user-data.ts';
 import { Tag } from '../../../providers/provider.ts';
 import { counted } from '../../../report/wording.ts';
 import { orElse, warn, type Diagnosis } from '../finding.ts';
@@ -42,7 +44,7 @@ function exposesMetadata({ instance, nodeClass: { spec } }: RunningNode): boolea
 }
 
 function lacksClusterTag({ instance }: RunningNode): boolean {
-  return !Object.keys(tagsOf(instance)).some((key) => key.startsWith('kubernetes.io/cluster/'));
+  return !Object.keys(tagsOf(instance)).some(isClusterTag);
 }
 
 function wouldEncrypt({ launchTemplate, blockDeviceMappings }: Ec2Spec, device: string | undefined): boolean {
@@ -78,7 +80,7 @@ async function joinsByAddress({ aws }: ExaminedAccount, { InstanceId }: Instance
     aws.ec2.send(new DescribeInstanceAttributeCommand({ InstanceId, Attribute: 'userData' })),
   );
   const bytes = Buffer.from(answer?.UserData?.Value ?? '', 'base64');
-  const text = (bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzipSync(bytes) : bytes).toString();
+  const text = (isGzip(bytes) ? gunzipSync(bytes) : bytes).toString();
   return [...text.matchAll(API_SERVER)].some(([, ipv6, host = '']) => isIP(ipv6 ?? host) !== 0);
 }
 

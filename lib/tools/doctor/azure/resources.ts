@@ -2,13 +2,12 @@
 import { labelValueProblem } from '../../../api/label-fields.ts';
 import { unlessNotFound } from '../../../providers/azure/faults.ts';
 import { readImage } from '../../../providers/azure/images.ts';
+import { GROUP_LABEL } from '../../../providers/azure/resolve.ts';
 import { counted } from '../../../report/wording.ts';
 import { failing, ok, orElse, warn, type Diagnosis } from '../finding.ts';
 import { locksOn, missingRights } from './access.ts';
 import { diagnoseError, groupIdOf, type ExaminedClass } from './examined-class.ts';
 import { managedClusterOf } from './identity.ts';
-
-const GROUP_LABEL = 'kubernetes.azure.com/resource-group';
 
 /**
  * The cloud controller looks for a Node's VM in its own group, or in the one of the Node's label, and deletes a new Node
