@@ -31,6 +31,17 @@ export default defineConfig({
           hookTimeout: 300_000,
         },
       },
+      // These need other projects' files, whose paths come from the environment.
+      {
+        extends: true,
+        test: {
+          name: 'peers',
+          globalSetup: ['test/support/install-binaries.ts', 'test/support/refresh-bundle.ts'],
+          include: ['test/peers/**/*.test.ts'],
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+        },
+      },
       {
         extends: true,
         test: {
