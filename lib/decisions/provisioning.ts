@@ -174,6 +174,7 @@ function dropUnneededClaims(fleet: Fleet, nodes: readonly StateNode[], plan: Pla
       ...fleet.claims.filter(isLeaving).flatMap((claim) => workloadsOf(hostOf(fleet, claim))),
     ].map(({ shape }) => shape.key),
   );
+  const successors = fleet.history.awaitedSuccessors();
   const lastLaunch = new Map<string, number>();
   for (const { pool, createdAt } of fleet.claims)
     lastLaunch.set(pool, Math.max(createdAt, lastLaunch.get(pool) ?? 0));
@@ -183,6 +184,11 @@ function dropUnneededClaims(fleet: Fleet, nodes: readonly StateNode[], plan: Pla
       return [];
     if (neededGangs.has(claim.gang?.id ?? '') || claim.slots.some(({ shape }) => coming.has(shape)))
       return [];
+    // Between a drained pod's end and its successor's creation, no pod stands for the slot.
+    const awaited = successors.find(
+      ({ shape, until }) => fleet.now < until && claim.slots.some((slot) => slot.shape === shape.key),
+    );
+    if (awaited) return requeueAt(fleet, [awaited.until]);
     if (claim.launch) {
       const { budgets, consolidateAfter } = state.pool.spec.disruption;
       // Such a machine spends no budget, but one that allows nothing keeps it.

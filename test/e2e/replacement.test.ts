@@ -40,6 +40,8 @@ test('a machine under notice, or gone without one, is replaced', async () => {
 
   expect(await fleet.event('Interrupted')).toContain(warned.metadata.name);
   expect(await fleet.event('MachineGone')).toContain(lost.metadata.name);
-  await until('two new claims', fleet.claims, (all) => names(all).join() === 'default-3,default-4');
+  await until('the old claims to go', fleet.claims, (all) => !names(all).some((name) => /-[12]$/.test(name)));
   await fleet.initialized(2);
+  await fleet.running('web', 2);
+  expect(fleet.logged('launched a machine')).toHaveLength(4);
 });

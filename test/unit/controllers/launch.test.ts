@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { UnavailableOfferings } from '../../../lib/fleet/live/unavailable-offerings.ts';
 import { MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
 import { FakeClock } from '../../support/fake-clock.ts';
-import { createWorld } from './world.ts';
+import { createWorld, launchedFor } from './world.ts';
 
 const soldOut = ({ shape: { instanceType } }) =>
   instanceType === 'small'
@@ -114,6 +114,32 @@ describe('a launch whose pods are gone', () => {
     for (const name of ['app-0', 'app-1']) world.api.remove('Pod', name);
     await world.clock.advance(20 * SECOND);
     expect([world.claims(), world.cloud.asked]).toEqual([['default-1'], ['small']]);
+  });
+
+  test.each([
+    ['is kept for a successor that is created a moment later', 1, ['default-2']],
+    ['is dropped once no successor has come', 0, []],
+  ])('after a drain %s', async (_title, successors, claims) => {
+    const world = await launchedFor(1, { cpu: 4 });
+    const { api, clock, cloud } = world;
+    const ownerReferences = [{ kind: 'ReplicaSet', name: 'app', controller: true }];
+    api.edit('Pod', 'app-0', { metadata: { ownerReferences } });
+    world.boot('default-1');
+    world.bind('app-0', 'default-1');
+    await world.settle();
+
+    cloud.prepare = () =>
+      new Promise((resolve) => clock.after(10 * SECOND, () => resolve({ kind: 'prepared', parameters: {} })));
+    // A budget holds the pod until its replacement has been planned.
+    api.evict = async () => 'blocked';
+    api.remove('NodeClaim', 'default-1');
+    await clock.advance(SECOND);
+    expect(world.claims()).toContain('default-2');
+    api.remove('Pod', 'app-0', 0);
+    await clock.advance(2 * SECOND);
+    world.addPending('app', successors, { cpu: 4 });
+    await clock.advance(20 * SECOND);
+    expect(world.claims()).toEqual(claims);
   });
 
   test.each([
