@@ -18,6 +18,7 @@ import { updateNode, updateSpec, updateStatus, type Writer } from '../writes.ts'
 import { countInitialized, countMissedDeadline } from './failures.ts';
 import { holdFor } from './hold.ts';
 import { giveUpOn, watchBoot, type Lifecycle } from './launch.ts';
+import { withCloudLabels } from './placement.ts';
 
 /**
  * Whether the Node must be registered. That can be needed again, because a kubelet that recreates its Node gives it
@@ -33,7 +34,7 @@ export function needsRegistering(claim: ClaimRecord, node: NodeRecord): boolean 
  * removed them already.
  */
 export async function registerNode(deps: Lifecycle, claim: ClaimRecord, node: NodeRecord): Promise<void> {
-  const { labels } = bootSettings(claim.shape, claim.name);
+  const promised = bootSettings(claim.shape, claim.name).labels;
   const annotations = deps.cluster.pools.get(claim.pool)?.pool.spec.template.metadata.annotations;
   await updateNode(deps, node, (live) => {
     const kept = (live.spec?.taints ?? []).filter(
@@ -43,6 +44,7 @@ export async function registerNode(deps: Lifecycle, claim: ClaimRecord, node: No
       ...live,
       spec: { ...live.spec, taints: [...kept, ...claim.shape.taints] },
     });
+    const labels = withCloudLabels(promised, live.metadata?.labels ?? {});
     return { metadata: { labels, annotations: { ...annotations, ...metadata.annotations } }, spec };
   });
   const findings = [
@@ -137,9 +139,14 @@ export function hugepagesFinding(claim: ClaimRecord, node: NodeRecord): Finding 
     : { type: HUGEPAGES, holds: false, reason: 'Shortfall', message };
 }
 
-export async function reportHugepages(deps: Writer, claim: ClaimRecord, finding: Finding): Promise<void> {
+/** Writes a condition about how the Node differs from the promise, and warns under `reason` if it does. */
+export async function reportDifference(
+  deps: Writer,
+  claim: ClaimRecord,
+  finding: Finding,
+  reason: string,
+): Promise<void> {
   await updateStatus(deps, claim, [finding]);
   const { holds, message = '' } = finding;
-  if (!holds)
-    deps.events.record(claimTarget(claim), { type: 'Warning', reason: 'HugepagesShortfall', message });
+  if (!holds) deps.events.record(claimTarget(claim), { type: 'Warning', reason, message });
 }

@@ -17,11 +17,12 @@ import {
   initialize,
   needsRegistering,
   registerNode,
-  reportHugepages,
+  reportDifference,
 } from './initialize.ts';
 import type { Fencing } from './fence.ts';
 import { launch, type Lifecycle } from './launch.ts';
 import { leavingTaint, setLeavingTaint } from './node-taints.ts';
+import { placementFinding } from './placement.ts';
 import { releaseIfOrphaned, removeLateNode, terminate, watchDrains } from './terminate.ts';
 
 const WHILE_STALE = 2 * SECOND;
@@ -78,7 +79,9 @@ async function step(deps: Lifecycle & Fencing, name: string): Promise<Requeue> {
   if (host && needsRegistering(claim, host.node)) return registerNode(deps, claim, host.node);
   if (host && isProvisional(claim)) await setHold(deps, host.node, holdFor(deps, claim, host.node));
   const pages = host && hugepagesFinding(claim, host.node);
-  if (pages) return reportHugepages(deps, claim, pages);
+  if (pages) return reportDifference(deps, claim, pages, 'HugepagesShortfall');
+  const placement = host && placementFinding(claim, host.node);
+  if (placement) return reportDifference(deps, claim, placement, placement.reason);
   // An adopted node may have run pods for months, and must not be ended over a deadline.
   const unready = claim.adopted && claim.initializedAt === undefined ? undefined : whyNotReady(claim, host);
   if (claim.initializedAt !== undefined) {
