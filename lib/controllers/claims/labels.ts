@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { storedShape } from '../../capacity/claim-record.ts';
+import { presentRevision } from '../../capacity/instance-type.ts';
+import { renewedParts } from '../../capacity/revision.ts';
 import { relabeling } from '../../fleet/relabeling.ts';
 import { canonicalKey, Label, RESERVATION_LABELS, type Labels } from '../../model/labels.ts';
 import { updraftLabels } from '../../model/twin-labels.ts';
 import type { Controller } from '../controller.ts';
-import { updateNode, updateSpec, type Writer } from '../writes.ts';
+import { updateNode, updateSpec, updateStatus, type Writer } from '../writes.ts';
 
 /** A merge patch for the Node's labels. The zone's id is only filled in, since the cloud controller also writes it. */
 function labelPatch(promised: Labels, present: Labels): Record<string, string | null> {
@@ -21,7 +23,7 @@ function labelPatch(promised: Labels, present: Labels): Record<string, string | 
 
 /** The claim is written first, and that write brings the next step, in which the Node follows it. */
 async function reconcile(deps: Writer, name: string): Promise<void> {
-  const { caches, hosts, pools } = deps.cluster;
+  const { caches, hosts, nodeClasses, pools } = deps.cluster;
   const claim = caches.claims.get(name);
   // Until then the claim's shape may change, and the lifecycle's writes would conflict with these.
   if (claim?.initializedAt === undefined || claim.deletedAt) return;
@@ -31,6 +33,12 @@ async function reconcile(deps: Writer, name: string): Promise<void> {
     const { labels, relabeled } = change;
     return updateSpec(deps, claim, { shape: storedShape({ ...claim.shape, labels }), relabeled });
   }
+  const { revision = {} } = claim;
+  const classState = nodeClasses.get(claim.nodeClassRef);
+  const renewed =
+    classState.kind === 'ready' ? renewedParts(revision, presentRevision(classState, claim.shape)) : {};
+  if (Object.keys(renewed).length > 0)
+    return updateStatus(deps, claim, [], { revision: { ...revision, ...renewed } });
   const node = hosts.hostOf(claim)?.node;
   if (!node || Object.keys(labelPatch(claim.shape.labels, node.labels)).length === 0) return;
   await updateNode(deps, node, ({ metadata }) => ({
@@ -38,7 +46,10 @@ async function reconcile(deps: Writer, name: string): Promise<void> {
   }));
 }
 
-/** Gives running nodes the labels that a new one of their type would have. Keys are claim names. */
+/**
+ * Gives running nodes the labels that a new one of their type would have, and their claims today's signs of the parts
+ * that have not changed. Keys are claim names.
+ */
 export function claimLabels(deps: Writer): Controller {
   const { caches, hosts, pools } = deps.cluster;
   return {
@@ -52,7 +63,12 @@ export function claimLabels(deps: Writer): Controller {
       return [
         pools.changed.add(enqueueAll),
         caches.claims.onChange((now, before) => {
-          if (now && (now.shape !== before?.shape || now.initializedAt !== before.initializedAt))
+          if (
+            now &&
+            (now.shape !== before?.shape ||
+              now.revision !== before.revision ||
+              now.initializedAt !== before.initializedAt)
+          )
             enqueue(now.name);
         }),
         caches.nodes.onChange((now, before) => {
