@@ -113,8 +113,14 @@ clusterApi:
   enabled: false
   # The Cluster's.
   namespace: default
-  # Your providers' kinds, in the plural.
+  # Adds the rights to scale MachineDeployments and MachinePools, for a ClusterAPIGroupNodeClass.
+  groups: false
+  # Gives those rights alone, and none to create Machines for a ClusterAPINodeClass.
+  groupsOnly: false
+  # Your providers' kinds, in the plural. Add the group where it is not Cluster API's usual one, as in
+  # vspheremachines.vmware.infrastructure.cluster.x-k8s.io.
   infrastructureMachines: [awsmachines]
+  infrastructureMachinePools: []
   bootstrapConfigs: [kubeadmconfigs]
   controlPlanes: [kubeadmcontrolplanes]
 

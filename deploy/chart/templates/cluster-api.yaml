@@ -1,21 +1,56 @@
 {{- if .Values.clusterApi.enabled }}
 {{- $api := .Values.clusterApi }}
-{{- $verbs := ternary "[get, list]" "[get, list, create, delete]" .Values.shadow }}
+{{- /* Each kind is `plural` or `plural.group`. This gives each its group, and a machine or a config its template. */}}
+{{- $kinds := dict }}
+{{- range $key, $usual := dict "bootstrapConfigs" "bootstrap" "controlPlanes" "controlplane" "infrastructureMachines" "infrastructure" "infrastructureMachinePools" "infrastructure" }}
+{{- $list := list }}
+{{- range get $api $key | default list }}
+{{- $name := splitn "." 2 . }}
+{{- $group := $name._1 | default (print $usual ".cluster.x-k8s.io") }}
+{{- $list = append $list (dict "group" $group "plural" $name._0 "templates" (print (trimSuffix "s" $name._0) "templates")) }}
+{{- end }}
+{{- $_ := set $kinds $key $list }}
+{{- end }}
+{{- $cloned := concat $kinds.bootstrapConfigs $kinds.infrastructureMachines }}
+{{- $writes := not .Values.shadow }}
+{{- if not $api.groupsOnly }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: { name: updraft-machines, namespace: {{ quote $api.namespace }} }
 rules:
   - { apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get] }
-  - { apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: {{ $verbs }} }
-  - { apiGroups: [controlplane.cluster.x-k8s.io], resources: {{ toJson $api.controlPlanes }}, verbs: [get] }
-  {{- range $group, $kinds := dict "bootstrap" $api.bootstrapConfigs "infrastructure" $api.infrastructureMachines }}
-  {{- range $kinds }}
-  - { apiGroups: [{{ $group }}.cluster.x-k8s.io], resources: [{{ . }}], verbs: {{ $verbs }} }
-  - { apiGroups: [{{ $group }}.cluster.x-k8s.io], resources: [{{ trimSuffix "s" . }}templates], verbs: [get] }
+  - { apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list{{ if $writes }}, create, patch, delete{{ end }}] }
+  {{- range $kinds.controlPlanes }}
+  - { apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get] }
+  {{- end }}
+  {{- range $cloned }}
+  - { apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [list{{ if $writes }}, create, delete{{ end }}] }
+  - { apiGroups: [{{ .group }}], resources: [{{ .templates }}], verbs: [get{{ if $writes }}, patch{{ end }}] }
+  {{- if and $writes (eq .plural "gcpmachines") }}
+  # CAPG tells of a failed launch only in an event.
+  - { apiGroups: [''], resources: [events], verbs: [list] }
   {{- end }}
   {{- end }}
 {{ include "updraft.binding" (dict "root" . "kind" "Role" "role" "updraft-machines" "namespace" $api.namespace) }}
 ---
+{{- end }}
+{{- if or $api.groups $api.groupsOnly }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: updraft-groups, namespace: {{ quote $api.namespace }} }
+rules:
+  - { apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get] }
+  - { apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinepools], verbs: [get, list{{ if $writes }}, patch{{ end }}] }
+  - { apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list{{ if $writes }}, patch, delete{{ end }}] }
+  {{- range $cloned }}
+  - { apiGroups: [{{ .group }}], resources: [{{ .templates }}], verbs: [get] }
+  {{- end }}
+  {{- range concat $kinds.bootstrapConfigs $kinds.infrastructureMachinePools }}
+  - { apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get] }
+  {{- end }}
+{{ include "updraft.binding" (dict "root" . "kind" "Role" "role" "updraft-groups" "namespace" $api.namespace) }}
+---
+{{- end }}
 # A label on each of these says which API version to use.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -25,12 +60,12 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get]
     resourceNames:
-      {{- range $api.infrastructureMachines }}
-      - {{ . }}.infrastructure.cluster.x-k8s.io
-      - {{ trimSuffix "s" . }}templates.infrastructure.cluster.x-k8s.io
+      {{- range $cloned }}
+      - {{ .plural }}.{{ .group }}
+      - {{ .templates }}.{{ .group }}
       {{- end }}
-      {{- range $api.controlPlanes }}
-      - {{ . }}.controlplane.cluster.x-k8s.io
+      {{- range concat $kinds.controlPlanes $kinds.infrastructureMachinePools }}
+      - {{ .plural }}.{{ .group }}
       {{- end }}
 {{ include "updraft.binding" (dict "root" . "kind" "ClusterRole" "role" "updraft-machine-kinds") }}
 {{- end }}

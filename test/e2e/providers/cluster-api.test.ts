@@ -281,7 +281,7 @@ test("a mistyped instanceTypePath is refused, and does not launch the template's
   expect(await management.objects()).toEqual([]);
 });
 
-test('the shipped role reaches no other namespace, reads no Secret and changes no template', async () => {
+test('the shipped role reaches no other namespace, reads no Secret and deletes no template', async () => {
   expect(
     await provider().resolve(nodeClass({ cluster: { name: 'prod', namespace: 'default' } }), TYPES),
   ).toMatchObject({
@@ -290,7 +290,7 @@ test('the shipped role reaches no other namespace, reads no Secret and changes n
   });
   for (const action of [
     ['get', 'secrets'],
-    ['patch', 'kubeadmconfigtemplates.bootstrap.cluster.x-k8s.io'],
+    ['delete', 'kubeadmconfigtemplates.bootstrap.cluster.x-k8s.io'],
   ]) {
     const asked = ['auth', 'can-i', ...action, '-n', 'fleet', '--as', 'system:serviceaccount:fleet:updraft'];
     expect((await plane.kubectl(asked)).stdout).toBe('no\n');

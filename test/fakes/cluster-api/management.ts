@@ -2,16 +2,28 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { parse, stringify } from 'yaml';
 import { Namespaces } from '../../../lib/kube/builtin-types.ts';
+import { compareText } from '../../../lib/model/digest.ts';
 import { until } from '../../support/wait.ts';
 import * as kinds from './definitions.ts';
 import { example } from './example.ts';
 
-const RBAC = fileURLToPath(new URL('../../../deploy/cluster-api/rbac.yaml', import.meta.url));
+export const RBAC = fileURLToPath(new URL('../../../deploy/cluster-api/rbac.yaml', import.meta.url));
 const namespace = 'fleet';
 const STATUS = { subresource: 'status' };
 
 export const PROD = { namespace, name: 'prod' };
 export const WORKERS = { namespace, name: 'workers' };
+
+/** What the role of this name allows, each as `verb plural.group`, with any object's name after it. */
+export function grantsOf(objects, name) {
+  const { rules = [] } = objects.find((each) => each.rules && each.metadata.name === name) ?? {};
+  const grants = rules.flatMap(({ apiGroups: [group], resources, verbs, resourceNames = [''] }) =>
+    resources.flatMap((plural) =>
+      verbs.flatMap((verb) => resourceNames.map((object) => `${verb} ${plural}.${group} ${object}`.trim())),
+    ),
+  );
+  return grants.sort(compareText);
+}
 
 /** Makes a control plane a management cluster. Its `kubeconfig` has the shipped role and no more. */
 export async function manage({ client, kubectl, kubeconfig: adminFile }) {
