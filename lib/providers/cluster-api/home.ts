@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import type { KeyRef } from '../environment.ts';
 import type { LaunchParameters } from '../provider.ts';
-import { clonedKind, type GroupKind } from './kinds.ts';
+import { clonedKind, KubeadmConfigs, type GroupKind } from './kinds.ts';
 
 /** Where a Machine and its clones live. A claim stores it, so they can be found once the class is gone. */
 export interface Home {
@@ -10,6 +10,8 @@ export interface Home {
   readonly namespace: string;
   readonly cluster: string;
   readonly infrastructure: GroupKind;
+  /** Absent for kubeadm's, whose version is fixed. */
+  readonly bootstrap?: GroupKind;
 }
 
 const stored = z.object({
@@ -19,7 +21,14 @@ const stored = z.object({
   cluster: z.string(),
   infrastructureGroup: z.string(),
   infrastructureKind: z.string(),
+  bootstrapGroup: z.string().default(''),
+  bootstrapKind: z.string().optional(),
 });
+
+/** A home's `bootstrap`, given the kind of a config or of its template. */
+export function bootstrapOf({ apiGroup, kind }: GroupKind): Home['bootstrap'] {
+  return clonedKind(kind) === KubeadmConfigs.kind ? undefined : { apiGroup, kind: clonedKind(kind) };
+}
 
 export function homeOf({ spec }: ClusterApiNodeClass): Home {
   const { apiGroup, kind } = spec.infrastructureTemplateRef;
@@ -28,16 +37,24 @@ export function homeOf({ spec }: ClusterApiNodeClass): Home {
     namespace: spec.cluster.namespace,
     cluster: spec.cluster.name,
     infrastructure: { apiGroup, kind: clonedKind(kind) },
+    bootstrap: bootstrapOf(spec.bootstrapTemplateRef),
   };
 }
 
-export function storeHome({ kubeconfig, namespace, cluster, infrastructure }: Home): LaunchParameters {
+export function storeHome({
+  kubeconfig,
+  namespace,
+  cluster,
+  infrastructure,
+  bootstrap,
+}: Home): LaunchParameters {
   return {
     ...(kubeconfig && { kubeconfigSecret: kubeconfig.name, kubeconfigKey: kubeconfig.key }),
     namespace,
     cluster,
     infrastructureGroup: infrastructure.apiGroup,
     infrastructureKind: infrastructure.kind,
+    ...(bootstrap && { bootstrapGroup: bootstrap.apiGroup, bootstrapKind: bootstrap.kind }),
   };
 }
 
@@ -54,6 +71,7 @@ export function storedHome(parameters: LaunchParameters): Home {
     namespace,
     cluster,
     infrastructure: { apiGroup: rest.infrastructureGroup, kind: rest.infrastructureKind },
+    bootstrap: rest.bootstrapKind ? { apiGroup: rest.bootstrapGroup, kind: rest.bootstrapKind } : undefined,
   };
 }
 

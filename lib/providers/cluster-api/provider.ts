@@ -20,9 +20,10 @@ import {
 import { pauseOf, readBlueprint, type MachineBlueprint } from './blueprint.ts';
 import { distinctHomes, homeOf, storedHome, storeHome, type Home } from './home.ts';
 import type { MachineObject } from './kinds.ts';
+import { LaunchErrors } from './launch-errors.ts';
 import { Managements } from './management.ts';
 import { launchObjects, objectName, type MachineRequest } from './objects.ts';
-import { describeProgress, failureOf, offeringOf } from './progress.ts';
+import { bootDataFailureOf, describeProgress, failureOf, hasLostInstance, offeringOf } from './progress.ts';
 import { asMisconfigured } from './refusal.ts';
 import { sweepClones, terminateMachine } from './removal.ts';
 import { resolveCapiClass, typeRevision } from './resolve.ts';
@@ -47,12 +48,16 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   readonly hasLoadBalancers = true;
   /** Four small reads, so that a pause or the end of an upgrade is seen soon. */
   readonly refreshInterval = 5 * SECOND;
+  /** No notice tells of a reclaim, and a Machine shows it only some time after its Node does. */
+  readonly listInterval = 30 * SECOND;
   readonly #environment: Environment;
   readonly #managements: Managements;
+  readonly #errors: LaunchErrors;
 
   constructor(environment: Environment) {
     this.#environment = environment;
     this.#managements = new Managements(environment);
+    this.#errors = new LaunchErrors(environment.clock);
   }
 
   resolve(nodeClass: ClusterApiNodeClass, catalog: readonly InstanceType[] = []): Promise<Resolution> {
@@ -91,7 +96,7 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   ): Promise<Unavailable | undefined> {
     const site = await this.#site(storedHome(parameters));
     const machine = parameters.name === undefined ? undefined : await site.machine(parameters.name);
-    const failure = machine && this.#failureOf(machine, nodeClass);
+    const failure = machine && (await this.#failureOf(site, machine, nodeClass));
     return failure && (await site.state()) !== 'paused' ? failure : undefined;
   }
 
@@ -101,11 +106,15 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
       for (const machine of await site.machines()) {
         const { metadata, spec } = machine;
         if (!spec.providerID || metadata.deletionTimestamp) continue;
+        const stopped = hasLostInstance(machine, this.#environment.clock.now());
+        // A host that is used again brings its provider id to a new Machine, which a dead one must not hide.
+        if (stopped && found.has(spec.providerID)) continue;
         found.set(spec.providerID, {
           providerId: spec.providerID,
           ...offeringOf(machine),
           ...ownerFromTags(metadata.annotations),
           launchedAt: Date.parse(metadata.creationTimestamp),
+          ...(stopped && { stopped }),
           parameters: {
             ...storeHome({ ...site.home, infrastructure: spec.infrastructureRef }),
             name: metadata.name,
@@ -169,18 +178,26 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
     const { metadata, spec } = machine;
     if (spec.providerID && !metadata.deletionTimestamp)
       return { kind: 'launched', providerId: spec.providerID };
-    const failure = this.#failureOf(machine, nodeClass);
+    const now = this.#environment.clock.now();
+    const failure =
+      bootDataFailureOf(machine, parseDuration(nodeClass.spec.machineTimeout), now) ??
+      (await this.#failureOf(site, machine, nodeClass));
     if (failure && (await site.state()) !== 'paused') {
-      await site.remove([machine]);
+      await site.end(machine);
       return failure;
     }
-    const age = this.#environment.clock.now() - Date.parse(metadata.creationTimestamp);
+    const age = now - Date.parse(metadata.creationTimestamp);
     const after = Math.min(POLL.slowest, Math.max(POLL.first, age / 10));
     return { kind: 'pending', after, message: `Machine ${metadata.name} ${describeProgress(machine)}` };
   }
 
-  #failureOf(machine: MachineObject, { spec }: ClusterApiNodeClass): Unavailable | undefined {
-    return failureOf(machine, parseDuration(spec.machineTimeout), this.#environment.clock.now());
+  async #failureOf(
+    site: CapiSite,
+    machine: MachineObject,
+    { spec }: ClusterApiNodeClass,
+  ): Promise<Unavailable | undefined> {
+    const error = await this.#errors.observe(machine, site);
+    return failureOf(machine, parseDuration(spec.machineTimeout), this.#environment.clock.now(), error);
   }
 
   async #blueprint({ spec }: ClusterApiNodeClass): Promise<MachineBlueprint> {
@@ -189,7 +206,7 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   }
 
   async #site(home: Home): Promise<CapiSite> {
-    return new CapiSite(await this.#managements.reach(home.kubeconfig), home, this.#environment.clusterName);
+    return new CapiSite(await this.#managements.reach(home.kubeconfig), home, this.#environment);
   }
 
   #sites({ nodeClasses, parameters }: ListScope<ClusterApiNodeClass>): Promise<CapiSite[]> {

@@ -26,10 +26,13 @@ async function clonesOf(site: CapiSite, ref: MachineRef): Promise<Found[]> {
 /** Deletes the Machine and leaves the rest to Cluster API. A clone is deleted only once it has no Machine. */
 export async function terminateMachine(site: CapiSite, ref: MachineRef): Promise<'gone' | 'terminating'> {
   const machines = await machinesOf(site, ref);
-  const left = machines.length > 0 ? machines : await clonesOf(site, ref);
+  const clones = machines.length > 0 ? [] : await clonesOf(site, ref);
   const state = await site.state();
-  if (left.length > 0 && state !== 'paused') await site.remove(left);
-  if (left.length > 0) return 'terminating';
+  if (state !== 'paused') {
+    for (const machine of machines) await site.end(machine);
+    await site.remove(clones);
+  }
+  if (machines.length + clones.length > 0) return 'terminating';
   if (state !== 'missing') return 'gone';
   const { namespace, cluster } = site.home;
   throw new Error(

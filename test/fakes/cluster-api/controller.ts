@@ -1,11 +1,21 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { Nodes } from '../../../lib/kube/builtin-types.ts';
 import { isConflict, isNotFound } from '../../../lib/kube/errors.ts';
+import { timestamp } from '../../../lib/runtime/clock.ts';
 import { machineOf, UNINITIALIZED } from './boot.ts';
 import { AwsMachines, Configs, Machines, MachineSets } from './definitions.ts';
 
 const FINALIZER = 'machine.cluster.x-k8s.io';
 const STATUS = { subresource: 'status' };
+const SKIPS_DRAIN = 'machine.cluster.x-k8s.io/exclude-node-draining';
+
+export const condition = (type, status, reason, at = Date.now()) => ({
+  type,
+  status,
+  reason,
+  message: '',
+  lastTransitionTime: timestamp(at),
+});
 
 const controllerOf = ({ metadata }) => metadata.ownerReferences?.find(({ controller }) => controller);
 const controlledBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
@@ -18,10 +28,12 @@ const controlledBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
 
 /** Stands in for Cluster API's Machine and MachineSet controllers, and for an infrastructure provider. */
 export class FakeClusterApi {
-  /** Each is `{ instanceType, zone, fate }`, where a fate is `fails`, `hangs` or `neverJoins`. */
+  /** Each is `{ instanceType, zone, fate }`, where a fate is `fails`, `hangs`, `neverJoins` or `getsNoBootData`. */
   faults = [];
   /** While set, Nodes keep Cluster API's taint. */
   holdsTaint = false;
+  /** While set, a drain by Cluster API does not end, as under a budget that allows no eviction. */
+  drainsForever = false;
   #client;
   #workload;
 
@@ -43,6 +55,16 @@ export class FakeClusterApi {
         if (reason && !isConflict(reason) && !isNotFound(reason)) throw reason;
       await pause(150);
     }
+  }
+
+  /** What CAPA and Cluster API report once an instance is reclaimed. Both leave the Machine where it is. */
+  async reclaim({ metadata, spec }) {
+    this.#workload?.kubelet.powerOff(spec.infrastructureRef.name);
+    const status = {
+      conditions: [condition('InfrastructureReady', 'False', 'InstanceTerminated')],
+      deprecated: { v1beta1: { failureReason: 'UpdateError' } },
+    };
+    await this.#client.patch(Machines, metadata, { status }, STATUS);
   }
 
   /** Adopts whatever matches and has no controller, and deletes what is over its replicas. */
@@ -67,6 +89,7 @@ export class FakeClusterApi {
       [Configs, { namespace, name: spec.bootstrap.configRef?.name ?? metadata.name }],
     ];
     if (metadata.deletionTimestamp) {
+      if (this.drainsForever && !(SKIPS_DRAIN in (metadata.annotations ?? {}))) return;
       this.#workload?.kubelet.powerOff(spec.infrastructureRef.name);
       for (const [type, ref] of clones) await client.delete(type, ref);
       await this.#workload?.client.delete(Nodes, { name: spec.infrastructureRef.name });
@@ -87,6 +110,10 @@ export class FakeClusterApi {
           instanceType === awsMachine.spec.instanceType && zone === spec.failureDomain,
       ) ?? {};
     if (fate === 'hangs') return;
+    if (fate === 'getsNoBootData') {
+      const conditions = [condition('BootstrapConfigReady', 'False', 'NotReady')];
+      return status ? undefined : client.patch(Machines, metadata, { status: { conditions } }, STATUS);
+    }
     if (fate === 'fails') {
       const v1beta1 = { failureReason: 'CreateError', failureMessage: 'InsufficientInstanceCapacity' };
       return client.patch(Machines, metadata, { status: { deprecated: { v1beta1 } } }, STATUS);

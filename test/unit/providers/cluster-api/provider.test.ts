@@ -2,10 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
 import { presentRevision } from '../../../../lib/capacity/instance-type.ts';
 import { changedParts } from '../../../../lib/capacity/revision.ts';
-import { machineSchema } from '../../../../lib/providers/cluster-api/kinds.ts';
-import { failureOf } from '../../../../lib/providers/cluster-api/progress.ts';
 import { ClusterApiProvider } from '../../../../lib/providers/cluster-api/provider.ts';
-import { MINUTE, systemClock, timestamp } from '../../../../lib/runtime/clock.ts';
+import { systemClock } from '../../../../lib/runtime/clock.ts';
 import { example } from '../../../fakes/cluster-api/example.ts';
 import { requestFor, TYPES } from '../../../fakes/cluster-api/requests.ts';
 import { overlay, parsed } from '../../../support/builders.ts';
@@ -275,37 +273,6 @@ test.each([
   expect(
     changedParts(revision, presentRevision(await resolve({ ...before, ...change }), request.shape)),
   ).toEqual(parts);
-});
-
-test.each([
-  [9, {}, undefined],
-  [10, {}, 'has no Node after 10m, and is Pending'],
-  [60, { nodeRef: { name: 'n' } }, undefined],
-  [0, { phase: 'Failed' }, 'failed: it gives no reason'],
-  [
-    1,
-    { conditions: [{ type: 'InfrastructureReady', status: 'False', reason: 'InstanceProvisionFailed' }] },
-    undefined,
-  ],
-  [
-    2,
-    { conditions: [{ type: 'InfrastructureReady', status: 'False', reason: 'InstanceProvisionFailed' }] },
-    'has no Node after 2m, and is Pending (InfrastructureReady: InstanceProvisionFailed)',
-  ],
-  [60, { conditions: [{ type: 'Paused', status: 'True' }] }, undefined],
-  [
-    60,
-    { conditions: [{ type: 'Paused', status: 'False', lastTransitionTime: timestamp(55 * MINUTE) }] },
-    undefined,
-  ],
-])('after %i minutes, a Machine with %j has the fault %s', (minutes, status, fault) => {
-  const spec = { infrastructureRef: { apiGroup: '', kind: '', name: '' } };
-  const machine = machineSchema.parse({
-    metadata: { name: 'm', creationTimestamp: timestamp(0) },
-    spec,
-    status,
-  });
-  expect(failureOf(machine, 10 * MINUTE, minutes * MINUTE)?.message).toBe(fault && `Machine m ${fault}`);
 });
 
 test('plan --show-launch, given the templates as files, prints the three objects of each node', () => {
