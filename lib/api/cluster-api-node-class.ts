@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { parseVersion } from '../model/version.ts';
 import { conditionsOnly } from './conditions.ts';
-import { checked, duration, metadata, price } from './fields.ts';
+import { checked, duration, metadata, price, UNTYPED } from './fields.ts';
 import { cachedImages } from './boot-fields.ts';
 import { defineKind } from './kind.ts';
 
@@ -30,6 +30,23 @@ const version = checked(z.string(), (value) =>
 
 const templateName = name.describe("The template's name, in the Cluster's namespace.");
 
+const size = z.strictObject({
+  instanceType: z.string().min(1).describe("The type's name in the catalog."),
+  templateName: name
+    .optional()
+    .describe('A template of the same kind, which this type is cloned from instead.'),
+  patch: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .meta({ [UNTYPED]: true, description: "A JSON merge patch of the infrastructure machine's `spec`." }),
+});
+
+const sizes = checked(z.array(size).max(200), (all) => {
+  const names = all.map(({ instanceType }) => instanceType);
+  const twice = names.find((each, at) => names.indexOf(each) !== at);
+  return twice && `lists ${twice} twice: merge the two`;
+});
+
 const spec = z.strictObject({
   cluster: z
     .strictObject({
@@ -53,27 +70,42 @@ const spec = z.strictObject({
     .describe('Cloned for each machine, with the chosen type and spot setting.'),
   bootstrapTemplateRef: z
     .strictObject({
-      apiGroup: z
-        .enum(['bootstrap.cluster.x-k8s.io'])
-        .default('bootstrap.cluster.x-k8s.io')
-        .describe("The template's API group."),
-      kind: z
-        .enum(['KubeadmConfigTemplate'])
-        .default('KubeadmConfigTemplate')
-        .describe('Only kubeadm is supported.'),
+      apiGroup: name.default('bootstrap.cluster.x-k8s.io').describe("The template's API group."),
+      kind: templateKind.default('KubeadmConfigTemplate').describe('As in RKE2ConfigTemplate.'),
       name: templateName,
     })
-    .describe('Cloned for each machine, with its labels, taints and hugepages.'),
+    .describe(
+      'Cloned for each machine. Those of kubeadm, nodeadm, EKS, RKE2, k3s and Talos gain its labels, taints, max pods and hugepages.',
+    ),
   version: version
     .optional()
     .describe("Of Kubernetes. The default is the control plane's, once it has finished upgrading."),
-  catalog: z.string().min(1).describe('The InstanceCatalog that gives sizes, zones and prices.'),
+  catalog: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      "The InstanceCatalog that gives sizes, zones and prices. AWS and Azure templates default to their cloud's.",
+    ),
   instanceType: z.string().min(1).optional().describe('Launch this type of the catalog and no other.'),
   cachedImages,
   maxPrice: price.optional().describe("The most that one machine may cost an hour, by the catalog's price."),
   instanceTypePath: fieldPath
     .optional()
-    .describe("The infrastructure machine's field that takes the type. Known for AWS, Azure and GCP."),
+    .describe(
+      "The infrastructure machine's field that takes the type. Known for AWS, Azure, GCP and vSphere's supervisor.",
+    ),
+  sizePaths: z
+    .strictObject({
+      cpus: fieldPath.optional().describe('Takes the number of CPUs.'),
+      memoryMiB: fieldPath.optional().describe('Takes the memory in MiB.'),
+      diskGiB: fieldPath.optional().describe('Takes `ephemeral-storage` in GiB, if the type states it.'),
+    })
+    .optional()
+    .describe(
+      "The infrastructure machine's fields that take the catalog's figures as integers. Known for vSphere.",
+    ),
+  sizes: sizes.optional().describe('Types that have a template or a patch of their own.'),
   setFailureDomain: z
     .boolean()
     .default(true)

@@ -108,28 +108,28 @@ spec:
                       default: bootstrap.cluster.x-k8s.io
                       description: The template's API group.
                       type: string
-                      enum:
-                        - bootstrap.cluster.x-k8s.io
+                      maxLength: 253
                     kind:
                       default: KubeadmConfigTemplate
-                      description: Only kubeadm is supported.
+                      description: As in RKE2ConfigTemplate.
                       type: string
-                      enum:
-                        - KubeadmConfigTemplate
+                      maxLength: 63
                     name:
                       type: string
                       maxLength: 253
                       description: The template's name, in the Cluster's namespace.
                   required:
                     - name
-                  description: Cloned for each machine, with its labels, taints and hugepages.
+                  description: Cloned for each machine. Those of kubeadm, nodeadm, EKS, RKE2, k3s and Talos gain its labels,
+                    taints, max pods and hugepages.
                 version:
                   description: Of Kubernetes. The default is the control plane's, once it has finished upgrading.
                   type: string
                 catalog:
+                  description: The InstanceCatalog that gives sizes, zones and prices. AWS and Azure templates default to their
+                    cloud's.
                   type: string
                   minLength: 1
-                  description: The InstanceCatalog that gives sizes, zones and prices.
                 instanceType:
                   description: Launch this type of the catalog and no other.
                   type: string
@@ -145,9 +145,48 @@ spec:
                   description: The most that one machine may cost an hour, by the catalog's price.
                   x-kubernetes-preserve-unknown-fields: true
                 instanceTypePath:
-                  description: The infrastructure machine's field that takes the type. Known for AWS, Azure and GCP.
+                  description: The infrastructure machine's field that takes the type. Known for AWS, Azure, GCP and vSphere's
+                    supervisor.
                   type: string
                   maxLength: 253
+                sizePaths:
+                  description: The infrastructure machine's fields that take the catalog's figures as integers. Known for
+                    vSphere.
+                  type: object
+                  properties:
+                    cpus:
+                      description: Takes the number of CPUs.
+                      type: string
+                      maxLength: 253
+                    memoryMiB:
+                      description: Takes the memory in MiB.
+                      type: string
+                      maxLength: 253
+                    diskGiB:
+                      description: Takes `ephemeral-storage` in GiB, if the type states it.
+                      type: string
+                      maxLength: 253
+                sizes:
+                  description: Types that have a template or a patch of their own.
+                  maxItems: 200
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      instanceType:
+                        type: string
+                        minLength: 1
+                        description: The type's name in the catalog.
+                      templateName:
+                        description: A template of the same kind, which this type is cloned from instead.
+                        type: string
+                        maxLength: 253
+                      patch:
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: A JSON merge patch of the infrastructure machine's `spec`.
+                        type: object
+                    required:
+                      - instanceType
                 setFailureDomain:
                   default: true
                   description: Whether an offering's zone becomes the Machine's failure domain.
@@ -160,7 +199,6 @@ spec:
                 - cluster
                 - infrastructureTemplateRef
                 - bootstrapTemplateRef
-                - catalog
               description: What Machines are made from.
             status:
               description: What Updraft observed.

@@ -5,6 +5,7 @@ import { badUserData, factText, missingFact, type BootData, type BootRequest } f
 import { hugepagesScript } from './hugepages.ts';
 import {
   asFlag,
+  flagsIn,
   kubeletArguments,
   kubeletConfig,
   kubeletLabels,
@@ -19,11 +20,10 @@ const CLUSTER_FIELDS = [
   ['cidr', 'serviceCidr'],
 ] as const;
 
-/** The last value of each of the user's flags, written as `--name=value` or `--name value`. */
+/** The last value of each of the user's flags. */
 function flagsOf(configs: readonly NodeConfig[]): Map<string, string> {
-  const line = configs.flatMap(({ spec }) => spec?.kubelet?.flags ?? []).join(' ');
-  const flags = line.replace(/["']/g, '').matchAll(/(?:^|\s)--([\w-]+)(?:[= ](?!--)(\S*))?/g);
-  return new Map([...flags].map(([, name = '', value = '']) => [name, value]));
+  const flags = flagsIn(configs.flatMap(({ spec }) => spec?.kubelet?.flags ?? []));
+  return new Map(flags.map(({ name, value }) => [name, value]));
 }
 
 /**

@@ -123,3 +123,10 @@ export function kubeletArguments(labels: Labels, config: KubeletConfig): Kubelet
 export function asFlag({ name, value }: KubeletArgument): string {
   return `--${name}=${value}`;
 }
+
+/** Reads the flags of a command line, which are written as `--name=value` or `--name value`. */
+export function flagsIn(words: readonly string[]): KubeletArgument[] {
+  const line = words.join(' ').replace(/["']/g, '');
+  const flags = line.matchAll(/(?:^|\s)--([\w-]+)(?:[= ](?!--)(\S*))?/g);
+  return [...flags].map(([, name = '', value = '']) => ({ name, value }));
+}

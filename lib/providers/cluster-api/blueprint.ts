@@ -7,12 +7,14 @@ import type { ResourceType } from '../../kube/resource-type.ts';
 import { compareVersions, formatVersion, parseVersion, type Version } from '../../model/version.ts';
 import { describeError } from '../../runtime/logger.ts';
 import type { Environment } from '../environment.ts';
-import { infrastructureSpec, type Fields } from './infrastructure.ts';
+import { bootstrapSchema } from './bootstrap.ts';
+import type { Fields } from './fields.ts';
+import { unsizedSpec, type InfrastructureTemplates } from './infrastructure.ts';
 import {
   Clusters,
   clusterSchema,
   controlPlaneSchema,
-  KubeadmConfigTemplates,
+  kubeadmType,
   PAUSED_ANNOTATION,
   templateSchema,
   type CapiCluster,
@@ -20,7 +22,6 @@ import {
   type CapiTemplate,
   type GroupKind,
 } from './kinds.ts';
-import { kubeadmSchema, type KubeadmSpec } from './kubeadm.ts';
 import type { Management } from './management.ts';
 import { CapiRefusal } from './refusal.ts';
 
@@ -48,10 +49,9 @@ function machineVersion(stated: string | undefined, ceiling: Version | undefined
 }
 
 /** What a class's Machines are made from just now. */
-export interface MachineBlueprint {
+export interface MachineBlueprint extends InfrastructureTemplates {
   readonly cluster: CapiCluster;
-  readonly infrastructure: CapiTemplate<Fields>;
-  readonly bootstrap: CapiTemplate<KubeadmSpec>;
+  readonly bootstrap: CapiTemplate<Fields>;
   /** Absent only in `plan`. */
   readonly version: string | undefined;
   readonly revision: Revision;
@@ -64,7 +64,6 @@ interface Source {
 }
 
 const infrastructureTemplate = templateSchema(z.looseObject({}));
-const bootstrapTemplate = templateSchema(kubeadmSchema);
 
 /** Why nothing of this Cluster may be written, if so. */
 export function pauseOf({ metadata, spec }: CapiCluster): string | undefined {
@@ -88,7 +87,7 @@ async function find<T>(
     if (!error) return data;
     throw new CapiRefusal(
       field,
-      `${ref.kind} ${ref.name} does not read as v1beta2: ${describeIssues(error)}`,
+      `${ref.kind} ${ref.name} does not read as ${type?.apiVersion.split('/').at(-1)}: ${describeIssues(error)}`,
     );
   } catch (error) {
     throw hasStatus(error, 403) ? new CapiRefusal(field, describeError(error)) : error;
@@ -128,39 +127,57 @@ async function readCeiling(source: Source, cluster: CapiCluster): Promise<Versio
 
 async function readTemplate<T>(
   source: Source,
-  field: 'infrastructureTemplateRef' | 'bootstrapTemplateRef',
+  field: string,
+  ref: GroupKind & { readonly name: string },
   schema: z.ZodType<T>,
-  type?: ResourceType,
 ): Promise<T> {
-  const ref = { ...source.spec[field], type };
-  return (await find(source, `spec.${field}`, ref, schema)) ?? missing(source, `spec.${field}`, ref);
+  return (
+    (await find(source, field, { ...ref, type: kubeadmType(ref) }, schema)) ?? missing(source, field, ref)
+  );
+}
+
+async function readSizeTemplates(source: Source): Promise<MachineBlueprint['sizeTemplates']> {
+  const { sizes = [], infrastructureTemplateRef } = source.spec;
+  const templates = new Map<string, CapiTemplate<Fields>>();
+  for (const name of new Set(sizes.flatMap(({ templateName }) => templateName ?? []))) {
+    const ref = { ...infrastructureTemplateRef, name };
+    templates.set(name, await readTemplate(source, 'spec.sizes', ref, infrastructureTemplate));
+  }
+  return templates;
+}
+
+/** The parts of a revision that come from an infrastructure template: the class's, or a type's own. */
+export function infrastructureRevision(spec: Source['spec'], template: CapiTemplate<Fields>): Revision {
+  return revisionOf({ 'infrastructure template': unsizedSpec(spec, template.spec) });
 }
 
 /** Throws a Refusal. */
 export async function readBlueprint(source: Source): Promise<MachineBlueprint> {
   const { environment, spec } = source;
+  const { infrastructureTemplateRef, bootstrapTemplateRef } = spec;
   const cluster = await readCluster(source);
-  const infrastructure = await readTemplate(source, 'infrastructureTemplateRef', infrastructureTemplate);
+  const infrastructure = await readTemplate(
+    source,
+    'spec.infrastructureTemplateRef',
+    infrastructureTemplateRef,
+    infrastructureTemplate,
+  );
+  const sizeTemplates = await readSizeTemplates(source);
   const bootstrap = await readTemplate(
     source,
-    'bootstrapTemplateRef',
-    bootstrapTemplate,
-    KubeadmConfigTemplates,
+    'spec.bootstrapTemplateRef',
+    bootstrapTemplateRef,
+    templateSchema(bootstrapSchema(bootstrapTemplateRef)),
   );
   const version = machineVersion(spec.version, await readCeiling(source, cluster));
-  const revision = revisionOf({
-    cluster: spec.cluster,
-    version,
-    // Less what every launch overwrites.
-    'infrastructure template': infrastructureSpec(spec, infrastructure.spec, {
-      instanceType: '',
-      capacityType: 'on-demand',
-    }),
-    'bootstrap template': bootstrap.spec,
-  });
+  const revision = {
+    ...revisionOf({ cluster: spec.cluster, version }),
+    ...infrastructureRevision(spec, infrastructure),
+    ...revisionOf({ 'bootstrap template': bootstrap.spec }),
+  };
   if (version === undefined)
     environment.warn(
       'Machines are shown with no version: set spec.version, or add the control plane with -f',
     );
-  return { cluster, infrastructure, bootstrap, version, revision };
+  return { cluster, infrastructure, sizeTemplates, bootstrap, version, revision };
 }

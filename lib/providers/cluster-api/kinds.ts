@@ -34,6 +34,13 @@ export const Machines = resourceType('cluster.x-k8s.io/v1beta2', 'Machine');
 export const KubeadmConfigs = resourceType('bootstrap.cluster.x-k8s.io/v1beta2', 'KubeadmConfig');
 export const KubeadmConfigTemplates = resourceType(KubeadmConfigs.apiVersion, 'KubeadmConfigTemplate');
 
+/** kubeadm's kinds are read in one version, so a role for them needs no access to their CRDs. */
+export function kubeadmType({ apiGroup, kind }: GroupKind): ResourceType | undefined {
+  return [KubeadmConfigs, KubeadmConfigTemplates].find(
+    (type) => type.kind === kind && type.apiVersion.startsWith(`${apiGroup}/`),
+  );
+}
+
 const textMap = z.record(z.string(), z.string()).default({});
 const reference = z.object({ apiGroup: z.string(), kind: z.string(), name: z.string() });
 
@@ -52,7 +59,13 @@ export type Clone = z.output<typeof cloneSchema>;
 
 export const clusterSchema = z.object({
   metadata,
-  spec: z.object({ paused: z.boolean().optional(), controlPlaneRef: reference.optional() }).default({}),
+  spec: z
+    .object({
+      paused: z.boolean().optional(),
+      controlPlaneRef: reference.optional(),
+      infrastructureRef: reference.optional(),
+    })
+    .default({}),
   status: z.object({ failureDomains: z.array(z.object({ name: z.string() })).default([]) }).prefault({}),
 });
 export type CapiCluster = z.output<typeof clusterSchema>;
@@ -96,9 +109,14 @@ export function templateSchema<Spec>(spec: z.ZodType<Spec>): z.ZodType<CapiTempl
     metadata: z.object({ labels: textMap, annotations: textMap }).prefault({}),
     spec: z.preprocess((value) => value ?? {}, spec),
   });
+  const status = z.object({ nodeInfo: z.object({ architecture: z.string().optional() }).optional() });
   return z
-    .object({ apiVersion: z.string(), spec: z.object({ template }) })
-    .transform(({ apiVersion, spec: given }) => ({ apiVersion, ...given.template }));
+    .object({ apiVersion: z.string(), spec: z.object({ template }), status: status.nullish() })
+    .transform(({ apiVersion, spec: given, status: reported }) => ({
+      apiVersion,
+      ...given.template,
+      architecture: reported?.nodeInfo?.architecture,
+    }));
 }
 
 /** A template's `spec.template`, and the version that it was read in. */
@@ -106,4 +124,6 @@ export interface CapiTemplate<Spec> {
   readonly apiVersion: string;
   readonly metadata: Pick<Clone['metadata'], 'labels' | 'annotations'>;
   readonly spec: Spec;
+  /** Of its machines, where the provider reports it. */
+  readonly architecture?: string;
 }

@@ -3,31 +3,26 @@ import { nodeRegistration } from '../../api/user-data/kubeadm.ts';
 import type { BootSettings } from '../../capacity/boot-settings.ts';
 import { Label } from '../../model/labels.ts';
 import { compareVersions, parseVersion, type Version } from '../../model/version.ts';
-import { hugepagesScript } from '../bootstrap/hugepages.ts';
 import { argumentItems } from '../bootstrap/kubeadm.ts';
 import { kubeletDropIns } from '../bootstrap/kubelet-drop-ins.ts';
 import { kubeletLabels, kubeletTaints, pairs, parseTaint } from '../bootstrap/kubelet.ts';
+import { NODE_FLAGS, withHugepages, type BootstrapDialect } from './bootstrap-dialect.ts';
 
 /** The most that a KubeadmConfig takes as the value of one argument. */
 const LONGEST_ARGUMENT = 1024;
 /** A machine's kubelet may be three minor versions older than its control plane. */
 const READS_DROP_INS: Version = { numbers: [1, 30], suffix: '' };
-const REWRITTEN = ['node-labels', 'register-with-taints', 'max-pods', 'config-dir'];
+const REWRITTEN = [...NODE_FLAGS, 'config-dir'];
 
-export const kubeadmSchema = z.looseObject({
+const kubeadmSchema = z.looseObject({
   joinConfiguration: z.looseObject({ nodeRegistration: nodeRegistration.optional() }).optional(),
   files: z.array(z.unknown()).optional(),
   preKubeadmCommands: z.array(z.string()).optional(),
 });
-export type KubeadmSpec = z.output<typeof kubeadmSchema>;
+type KubeadmSpec = z.output<typeof kubeadmSchema>;
 
 function itemsOf({ joinConfiguration }: KubeadmSpec, flag: string): string[] {
   return argumentItems(joinConfiguration?.nodeRegistration, flag);
-}
-
-/** A template that limits pods may do so for its network's sake, so the limit holds for every type. */
-export function mostPods(template: KubeadmSpec): number {
-  return Number(itemsOf(template, 'max-pods').at(-1)) || Infinity;
 }
 
 /** Labels that do not fit are left out: Updraft sets them all before it opens the node to pods. */
@@ -42,8 +37,7 @@ function nodeLabels(template: KubeadmSpec, settings: BootSettings): string {
   );
 }
 
-/** The template, with what makes one machine come up as planned. */
-export function kubeadmSpec(
+function kubeadmSpec(
   template: KubeadmSpec,
   settings: BootSettings,
   version: string | undefined,
@@ -51,7 +45,6 @@ export function kubeadmSpec(
   const registration = template.joinConfiguration?.nodeRegistration;
   // kubeadm passes its taints by this flag, so one in the template would replace them all.
   const flagged = itemsOf(template, 'register-with-taints').map(parseTaint);
-  const commands = [hugepagesScript(settings.hugepages), ...(template.preKubeadmCommands ?? [])];
   const { maxPods } = settings;
   const kubelet = parseVersion(version ?? '');
   const { files, argument } =
@@ -61,7 +54,7 @@ export function kubeadmSpec(
   return {
     ...template,
     files: [...(template.files ?? []), ...files],
-    ...(Object.keys(settings.hugepages).length > 0 && { preKubeadmCommands: commands }),
+    preKubeadmCommands: withHugepages(settings, template.preKubeadmCommands),
     joinConfiguration: {
       ...template.joinConfiguration,
       nodeRegistration: {
@@ -77,3 +70,9 @@ export function kubeadmSpec(
     },
   };
 }
+
+export const kubeadm: BootstrapDialect<KubeadmSpec> = {
+  schema: kubeadmSchema,
+  flags: ({ joinConfiguration }) => joinConfiguration?.nodeRegistration?.kubeletExtraArgs ?? [],
+  configure: kubeadmSpec,
+};

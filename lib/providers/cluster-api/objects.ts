@@ -1,11 +1,11 @@
 import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import { labelValueProblem } from '../../api/label-fields.ts';
-import { bootSettings } from '../../capacity/boot-settings.ts';
 import { digest } from '../../model/digest.ts';
 import { Label, type Labels } from '../../model/labels.ts';
 import { machineTags, Tag, type LaunchRequest } from '../provider.ts';
 import type { MachineBlueprint } from './blueprint.ts';
-import { infrastructureSpec } from './infrastructure.ts';
+import { bootstrapSpec } from './bootstrap.ts';
+import { infrastructureSpec, templateOf } from './infrastructure.ts';
 import {
   clonedKind,
   CLUSTER_NAME_LABEL,
@@ -14,8 +14,7 @@ import {
   type GroupKind,
   type CapiTemplate,
 } from './kinds.ts';
-import { kubeadmSpec } from './kubeadm.ts';
-import { failureDomainOf } from './resolve.ts';
+import { machineFailureDomain } from './resolve.ts';
 
 export type MachineRequest = LaunchRequest<ClusterApiNodeClass>;
 
@@ -56,7 +55,8 @@ export function launchObjects(
 ): Manifest[] {
   const { nodeClass, shape, claim, pool } = request;
   const { spec } = nodeClass;
-  const { cluster, infrastructure, bootstrap, version } = blueprint;
+  const { cluster, bootstrap, version } = blueprint;
+  const infrastructure = templateOf(spec, blueprint, shape.instanceType);
   const name = objectName(request);
   const { namespace } = spec.cluster;
   const filter = cluster.metadata.labels[WATCH_FILTER];
@@ -124,21 +124,17 @@ export function launchObjects(
     spec: {
       clusterName: spec.cluster.name,
       version,
-      failureDomain: spec.setFailureDomain ? (failureDomainOf(cluster, shape.zone) ?? shape.zone) : undefined,
+      failureDomain: machineFailureDomain(spec, cluster, shape.zone),
       bootstrap: { configRef: refTo(spec.bootstrapTemplateRef) },
       infrastructureRef: refTo(spec.infrastructureTemplateRef),
     },
   };
   return [
+    clone(spec.bootstrapTemplateRef, bootstrap, bootstrapSpec(request, bootstrap.spec, version)),
     clone(
-      spec.bootstrapTemplateRef,
-      bootstrap,
-      kubeadmSpec(bootstrap.spec, bootSettings(shape, claim.name), version),
-    ),
-    clone(
-      spec.infrastructureTemplateRef,
+      { ...spec.infrastructureTemplateRef, name: infrastructure.name },
       infrastructure,
-      infrastructureSpec(spec, infrastructure.spec, shape),
+      infrastructureSpec(spec, infrastructure.spec, request.instanceType, shape.capacityType),
     ),
     machine,
   ];

@@ -5,9 +5,10 @@ import { digest } from '../../model/digest.ts';
 import { leastOverheadOf } from '../reservations.ts';
 import { pauseOf, type MachineBlueprint } from './blueprint.ts';
 import { templateDiskPrice } from './disks.ts';
-import { knowsSpot } from './infrastructure.ts';
+import { lastItems } from './bootstrap-dialect.ts';
+import { checkBootstrap, templateFlags } from './bootstrap.ts';
+import { dialectOf } from './infrastructure.ts';
 import { UNINITIALIZED_TAINT, type CapiCluster } from './kinds.ts';
-import { mostPods } from './kubeadm.ts';
 import { CapiRefusal } from './refusal.ts';
 
 type ClassSpec = ClusterApiNodeClass['spec'];
@@ -17,6 +18,16 @@ export function failureDomainOf({ status }: CapiCluster, zone: string): string |
   const domains = status.failureDomains.map(({ name }) => name);
   if (domains.length === 0 || domains.includes(zone)) return zone;
   return domains.find((domain) => /^\d+$/.test(domain) && zone.endsWith(`-${domain}`));
+}
+
+/** The failure domain that a Machine in this zone is given, if any. */
+export function machineFailureDomain(
+  spec: ClassSpec,
+  cluster: CapiCluster,
+  zone: string,
+): string | undefined {
+  const hasNone = dialectOf(spec).domainsAreDefined && cluster.status.failureDomains.length === 0;
+  return spec.setFailureDomain && !hasNone ? (failureDomainOf(cluster, zone) ?? zone) : undefined;
 }
 
 /** Given to each type and, if it names one, to the class: so naming a type drifts only the nodes of others. */
@@ -47,7 +58,7 @@ function rulesOf(spec: ClassSpec, cluster: CapiCluster): Rule[] {
     },
     {
       field: 'spec.catalog',
-      allows: ({ capacityType }) => capacityType !== 'spot' || knowsSpot(spec),
+      allows: ({ capacityType }) => capacityType !== 'spot' || dialectOf(spec).market !== undefined,
       wanted: `but spot, which Updraft cannot ask of a ${infrastructureTemplateRef.kind}`,
     },
     {
@@ -62,9 +73,10 @@ function rulesOf(spec: ClassSpec, cluster: CapiCluster): Rule[] {
 /** The catalog, narrowed to what the class and its Cluster allow. Throws a Refusal if that is nothing. */
 export function resolveCapiClass(
   spec: ClassSpec,
-  { cluster, infrastructure, bootstrap, revision }: MachineBlueprint,
+  { cluster, infrastructure, bootstrap, revision, version }: MachineBlueprint,
   catalog: readonly InstanceType[],
 ): ResolvedClass {
+  checkBootstrap(spec.bootstrapTemplateRef, bootstrap.spec, version);
   let types = catalog;
   for (const { field, allows, wanted } of rulesOf(spec, cluster)) {
     types = types
@@ -73,7 +85,8 @@ export function resolveCapiClass(
     if (types.length === 0) throw new CapiRefusal(field, `catalog ${spec.catalog} has no offering ${wanted}`);
   }
   const diskPrice = templateDiskPrice(spec.infrastructureTemplateRef.kind, infrastructure.spec);
-  const podLimit = mostPods(bootstrap.spec);
+  const podLimit =
+    Number(lastItems(templateFlags(spec.bootstrapTemplateRef, bootstrap.spec), 'max-pods')[0]) || Infinity;
   return {
     instanceTypes: types.map((type) => ({
       ...type,

@@ -1,0 +1,77 @@
+// Turns a bootstrap template of any kind into the config of one machine.
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
+import { bootSettings, hugepagesOf } from '../../capacity/boot-settings.ts';
+import { describeTaint, UNREGISTERED_TAINT } from '../../model/taints.ts';
+import type { KubeletArgument } from '../bootstrap/kubelet.ts';
+import type { LaunchRequest } from '../provider.ts';
+import type { BootstrapDialect } from './bootstrap-dialect.ts';
+import { eks, nodeadm } from './eks.ts';
+import type { Fields } from './fields.ts';
+import { kubeadm } from './kubeadm.ts';
+import { k3s, rke2 } from './rancher.ts';
+import { CapiRefusal } from './refusal.ts';
+import { talos } from './talos.ts';
+
+type TemplateRef = ClusterApiNodeClass['spec']['bootstrapTemplateRef'];
+
+const FIELD = 'spec.bootstrapTemplateRef';
+
+const DIALECTS = new Map<string, BootstrapDialect>([
+  ['KubeadmConfigTemplate', kubeadm],
+  ['NodeadmConfigTemplate', nodeadm],
+  ['EKSConfigTemplate', eks],
+  ['RKE2ConfigTemplate', rke2],
+  ['KThreesConfigTemplate', k3s],
+  ['TalosConfigTemplate', talos],
+]);
+
+/** The other functions here take a template that this has read. */
+export function bootstrapSchema({ kind }: TemplateRef): z.ZodType<Fields> {
+  return DIALECTS.get(kind)?.schema ?? z.looseObject({});
+}
+
+/** What the template is known to tell the kubelet. */
+export function templateFlags({ kind }: TemplateRef, template: Fields): KubeletArgument[] {
+  return DIALECTS.get(kind)?.flags(template) ?? [];
+}
+
+/** Why machines of this kind can be told nothing at boot, if so. */
+export function whyFixed({ kind }: TemplateRef): string | undefined {
+  return DIALECTS.has(kind) ? undefined : `a ${kind} is cloned unchanged`;
+}
+
+/** Throws a Refusal for a template whose machines could not come up as planned. */
+export function checkBootstrap(ref: TemplateRef, template: Fields, version: string | undefined): void {
+  const fixed = whyFixed(ref);
+  if (fixed && !JSON.stringify(template).includes(UNREGISTERED_TAINT.key)) {
+    const taint = describeTaint(UNREGISTERED_TAINT);
+    throw new CapiRefusal(
+      FIELD,
+      `${fixed}, so pods could reach a node before its labels and taints do: make ${ref.name} register its nodes with the taint ${taint}`,
+    );
+  }
+  const release = DIALECTS.get(ref.kind)?.release?.(template);
+  if (release && version && !version.includes('+'))
+    throw new CapiRefusal(
+      'spec.version',
+      `a ${ref.kind} installs the release that the version names, and ${version} names none: write one such as ${version}+${release}`,
+    );
+}
+
+/** The spec of one machine's bootstrap config. */
+export function bootstrapSpec(
+  { nodeClass, shape, claim, instanceType }: LaunchRequest<ClusterApiNodeClass>,
+  template: Fields,
+  version: string | undefined,
+): Fields {
+  const ref = nodeClass.spec.bootstrapTemplateRef;
+  const settings = bootSettings(shape, claim.name);
+  const dialect = DIALECTS.get(ref.kind);
+  if (dialect) return dialect.configure(template, settings, version);
+  // A claim may have been planned before the class took this kind.
+  if (!isDeepStrictEqual(settings.hugepages, hugepagesOf(instanceType)))
+    throw new CapiRefusal(FIELD, `${whyFixed(ref)}, so it cannot reserve an overlay's hugepages`);
+  return template;
+}
