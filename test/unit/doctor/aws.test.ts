@@ -252,6 +252,16 @@ describe('the queue', () => {
     ['fail', 'system/karpenter reads the queue notices too', () => (cluster.others = [karpenter(2)])],
     ['warn', 'so it buys none', () => buyWithoutQueue('spot', 'on-demand')],
     ['fail', 'so it can buy nothing', () => buyWithoutQueue('spot')],
+    [
+      'fail',
+      'so it can buy nothing',
+      () => {
+        buyWithoutQueue('spot');
+        const { template } = cluster.pools[0].spec;
+        template.spec.requirements = [];
+        template.metadata = { labels: { 'updraft.dev/capacity-type': 'spot' } };
+      },
+    ],
     ['warn', 'ends undrained', () => [buyWithoutQueue('spot'), (cluster.spec.allowSpotWithoutQueue = true)]],
     ['unknown', 'is not known', () => [buyWithoutQueue('spot'), (cluster.serve.envFrom = [{}])]],
   ])('is %s with "%s"', async (result, words, change) => {

@@ -2,10 +2,10 @@ import type { Cluster } from '@aws-sdk/client-eks';
 import type { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import type { ServiceQuotasClient } from '@aws-sdk/client-service-quotas';
 import type { NodePool } from '../../../api/node-pool.ts';
-import { withCanonicalKeys } from '../../../capacity/overlay.ts';
+import { requirementsOf } from '../../../capacity/pool-shapes.ts';
 import { hasStatus } from '../../../kube/errors.ts';
 import { Label, type CapacityType } from '../../../model/labels.ts';
-import { fromExpressions, matches, type Selector } from '../../../model/selector.ts';
+import { matches } from '../../../model/selector.ts';
 import { safeMessage } from '../../../providers/ec2/calls.ts';
 import type { AwsClients } from '../../../providers/ec2/clients.ts';
 import { isForbidden } from '../../../providers/ec2/permissions.ts';
@@ -34,12 +34,7 @@ export function unreadable(what: string, error: unknown): Diagnosis {
   return unknown(message, 'Run this again with credentials that have deploy/iam/doctor-policy.json.');
 }
 
-export function statedRequirements({ spec }: NodePool): Selector {
-  return withCanonicalKeys(fromExpressions(spec.template.spec.requirements));
-}
-
-/** A pool that says nothing of the capacity type buys no spot. */
 export function allowsCapacityType(pool: NodePool, type: CapacityType): boolean {
-  const stated = statedRequirements(pool).filter(({ key }) => key === Label.capacityType);
-  return stated.length > 0 ? matches(stated, { [Label.capacityType]: type }) : type !== 'spot';
+  const stated = requirementsOf(pool).filter(({ key }) => key === Label.capacityType);
+  return matches(stated, { [Label.capacityType]: type });
 }

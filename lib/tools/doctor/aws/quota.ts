@@ -3,18 +3,14 @@ import { GetServiceQuotaCommand } from '@aws-sdk/client-service-quotas';
 import type { NodePool } from '../../../api/node-pool.ts';
 import { builtinCatalog } from '../../../capacity/builtin-catalog.ts';
 import { catalogTypes } from '../../../capacity/instance-type.ts';
+import { requirementsOf } from '../../../capacity/pool-shapes.ts';
 import { Label } from '../../../model/labels.ts';
 import { someOf } from '../../../model/messages.ts';
 import { parseAmount } from '../../../model/quantity.ts';
 import { matches } from '../../../model/selector.ts';
 import { quotaOf } from '../../../providers/ec2/refusals.ts';
 import { failing, ok, warn, type Diagnosis } from '../finding.ts';
-import {
-  allowsCapacityType,
-  orUnknown,
-  statedRequirements,
-  type ExaminedAccount,
-} from './examined-account.ts';
+import { allowsCapacityType, orUnknown, type ExaminedAccount } from './examined-account.ts';
 
 /** Service Quotas' codes for each group of families. HPC and high-memory types are not sold as spot. */
 const CODES: Readonly<Record<string, { readonly 'on-demand': string; readonly spot?: string }>> = {
@@ -32,7 +28,7 @@ const CODES: Readonly<Record<string, { readonly 'on-demand': string; readonly sp
 
 /** The types or families that a pool lists, or else those of the built-in catalog that its requirements allow. */
 function typesOf(pool: NodePool): readonly string[] {
-  const requirements = statedRequirements(pool);
+  const requirements = requirementsOf(pool);
   const listed = requirements.find(
     ({ key, operator }) => operator === 'In' && (key === Label.instanceType || key === Label.family),
   );
@@ -79,7 +75,7 @@ async function diagnose(
     const mayReserve = pools.every(
       (pool) =>
         allowsCapacityType(pool, 'reserved') &&
-        statedRequirements(pool).some(({ values: named }) => named.includes('reserved')),
+        requirementsOf(pool).some(({ values: named }) => named.includes('reserved')),
     );
     return [
       (mayReserve ? warn : failing)(`${quota}, so ${subject} can buy no on-demand or spot machine.`, fix),
