@@ -1,6 +1,7 @@
 // The disks that a machine template states, for the infrastructure providers whose disks have a known price.
 import { z } from 'zod';
 import { ebsPrice, managedDiskPrice } from '../disk-prices.ts';
+import { fieldAt } from './fields.ts';
 
 const amount = z.number().optional();
 const volume = z
@@ -40,4 +41,13 @@ const READERS = new Map<string, z.ZodType<number>>([
 /** Dollars an hour, from the spec that a template gives its machines. */
 export function templateDiskPrice(kind: string, machineSpec: unknown): number | undefined {
   return READERS.get(kind)?.safeParse(machineSpec).data || undefined;
+}
+
+/** Bytes. A size that the template leaves out is the image's, which is taken to be the cloud's usual least. */
+export function rootDiskSize(kind: string, machineSpec: unknown): number {
+  const [stated, least] =
+    kind === 'AWSMachineTemplate'
+      ? [fieldAt(machineSpec, 'rootVolume', 'size'), 8]
+      : [fieldAt(machineSpec, 'osDisk', 'diskSizeGB'), 30];
+  return (Number(stated) || least) * 2 ** 30;
 }

@@ -2,14 +2,17 @@ import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import type { InstanceType, Offering, ResolvedClass } from '../../capacity/instance-type.ts';
 import { revisionOf, type Revision } from '../../capacity/revision.ts';
 import { digest } from '../../model/digest.ts';
+import { didYouMean, someOf } from '../../model/messages.ts';
 import { leastOverheadOf } from '../reservations.ts';
-import { pauseOf, type MachineBlueprint } from './blueprint.ts';
-import { templateDiskPrice } from './disks.ts';
-import { lastItems } from './bootstrap-dialect.ts';
+import { infrastructureRevision, pauseOf, type MachineBlueprint } from './blueprint.ts';
 import { checkBootstrap, templateFlags } from './bootstrap.ts';
-import { dialectOf } from './infrastructure.ts';
+import { lastItems } from './bootstrap-dialect.ts';
+import { templateDiskPrice } from './disks.ts';
+import { estimated } from './estimates.ts';
+import { dialectOf, sizedSpec, sizeFigures, sizeOf, templateOf } from './infrastructure.ts';
 import { UNINITIALIZED_TAINT, type CapiCluster } from './kinds.ts';
 import { CapiRefusal } from './refusal.ts';
+import { suitsMarket, whyUnsuited, type SizedType } from './suitability.ts';
 
 type ClassSpec = ClusterApiNodeClass['spec'];
 
@@ -37,19 +40,24 @@ export function typeRevision(instanceType: string): Revision {
 
 interface Rule {
   readonly field: string;
-  readonly allows: (offering: Offering, type: InstanceType) => boolean;
+  readonly allows: (offering: Offering, sized: SizedType) => boolean;
   /** Completes "the catalog has no offering". */
   readonly wanted: string;
 }
 
-function rulesOf(spec: ClassSpec, cluster: CapiCluster): Rule[] {
+function rulesOf(spec: ClassSpec, cluster: CapiCluster, leftOut: Readonly<Record<string, string>>): Rule[] {
   const { instanceType, maxPrice, setFailureDomain, infrastructureTemplateRef } = spec;
   const domains = cluster.status.failureDomains.map(({ name }) => name).join(', ');
   return [
     {
       field: 'spec.instanceType',
-      allows: (_, { name }) => instanceType === undefined || name === instanceType,
+      allows: (_, { type }) => instanceType === undefined || type.name === instanceType,
       wanted: instanceType === undefined ? 'at all' : `of ${instanceType}`,
+    },
+    {
+      field: 'spec.infrastructureTemplateRef',
+      allows: (_, { type }) => !Object.hasOwn(leftOut, type.name),
+      wanted: `that suits the template: ${leftOut[instanceType ?? ''] ?? Object.values(leftOut)[0]}`,
     },
     {
       field: 'spec.catalog',
@@ -62,42 +70,103 @@ function rulesOf(spec: ClassSpec, cluster: CapiCluster): Rule[] {
       wanted: `but spot, which Updraft cannot ask of a ${infrastructureTemplateRef.kind}`,
     },
     {
+      field: 'spec.infrastructureTemplateRef',
+      allows: (offering, { machine }) => suitsMarket(spec, machine, offering),
+      wanted:
+        'that suits the template: a reserved one needs it to name a capacity reservation, and spot needs it to name none',
+    },
+    {
       field: 'spec.maxPrice',
+      // Where spot has no known price, its ceiling is given, and the bid holds it to the limit.
       allows: ({ price, priceUnknown }) =>
-        maxPrice === undefined || (!priceUnknown && price <= Number(maxPrice)),
+        maxPrice === undefined || ((!priceUnknown || price > 0) && price <= Number(maxPrice)),
       wanted: `left that costs ${maxPrice} or less`,
     },
   ];
 }
 
-/** The catalog, narrowed to what the class and its Cluster allow. Throws a Refusal if that is nothing. */
+const catalogName = ({ catalog }: ClassSpec): string =>
+  catalog ? `catalog ${catalog}` : 'the built-in catalog';
+
+/** A class that cannot write a size launches its template as it is, and that can be the size of one type only. */
+function checkSizes(spec: ClassSpec, catalog: readonly InstanceType[]): void {
+  const names = catalog.map(({ name }) => name);
+  const stray = spec.sizes?.find(({ instanceType }) => !names.includes(instanceType))?.instanceType;
+  if (stray)
+    throw new CapiRefusal(
+      'spec.sizes',
+      `${catalogName(spec)} has no type ${stray}.${didYouMean(stray, names)}`,
+    );
+  const { typePath, sizePaths = {} } = dialectOf(spec);
+  if (typePath || spec.instanceType || Object.keys(sizePaths).length > 0) return;
+  const alike = names.filter((name) => !sizeOf(spec, name)?.templateName && !sizeOf(spec, name)?.patch);
+  if (alike.length > 1)
+    throw new CapiRefusal(
+      'spec.instanceTypePath',
+      `is needed for ${spec.infrastructureTemplateRef.kind}, or ${someOf(alike)} would all be the same machine: name the field that takes the type, as in spec.flavor, or use sizePaths or sizes, or keep to one type`,
+    );
+}
+
+/** A type with a template of its own drifts with that one, and not with the class's. */
+function revisionFor(spec: ClassSpec, { type, template }: SizedType): Revision {
+  const { templateName, patch } = sizeOf(spec, type.name) ?? {};
+  return {
+    ...typeRevision(type.name),
+    ...(templateName && infrastructureRevision(spec, template)),
+    ...revisionOf({ size: { figures: sizeFigures(spec, type), patch } }),
+  };
+}
+
+/** The catalog, narrowed to what the class, its templates and its Cluster allow. Throws a Refusal if that is nothing. */
 export function resolveCapiClass(
   spec: ClassSpec,
-  { cluster, infrastructure, bootstrap, revision, version }: MachineBlueprint,
+  blueprint: MachineBlueprint,
   catalog: readonly InstanceType[],
 ): ResolvedClass {
+  const { cluster, bootstrap, revision, version } = blueprint;
   checkBootstrap(spec.bootstrapTemplateRef, bootstrap.spec, version);
-  let types = catalog;
-  for (const { field, allows, wanted } of rulesOf(spec, cluster)) {
-    types = types
-      .map((type) => ({ ...type, offerings: type.offerings.filter((offering) => allows(offering, type)) }))
-      .filter(({ offerings }) => offerings.length > 0);
-    if (types.length === 0) throw new CapiRefusal(field, `catalog ${spec.catalog} has no offering ${wanted}`);
+  checkSizes(spec, catalog);
+  const all = catalog.map((type): SizedType => {
+    const template = templateOf(spec, blueprint, type.name);
+    return { type, template, machine: sizedSpec(spec, template.spec, type) };
+  });
+  const leftOut = Object.fromEntries(
+    all.flatMap((sized) => {
+      const reason = whyUnsuited(spec, sized, catalog);
+      return reason ? [[sized.type.name, `${sized.type.name} ${reason}`]] : [];
+    }),
+  );
+  let left = all;
+  for (const { field, allows, wanted } of rulesOf(spec, cluster, leftOut)) {
+    left = left.map((sized) => {
+      const offerings = sized.type.offerings.filter((offering) => allows(offering, sized));
+      return { ...sized, type: { ...sized.type, offerings } };
+    });
+    if (left.every(({ type }) => type.offerings.length === 0))
+      throw new CapiRefusal(field, `${catalogName(spec)} has no offering ${wanted}`);
   }
-  const diskPrice = templateDiskPrice(spec.infrastructureTemplateRef.kind, infrastructure.spec);
-  const podLimit =
-    Number(lastItems(templateFlags(spec.bootstrapTemplateRef, bootstrap.spec), 'max-pods')[0]) || Infinity;
+  // Once it is not listed, a machine of a type with its own template would be compared with the class's template.
+  const listed = left.filter(
+    ({ type }) => type.offerings.length > 0 || (!spec.instanceType && sizeOf(spec, type.name)?.templateName),
+  );
+  const flags = templateFlags(spec.bootstrapTemplateRef, bootstrap.spec);
+  // A template that limits pods may do so for its network's sake, so the limit holds for every type.
+  const podLimit = Number(lastItems(flags, 'max-pods')[0]) || Infinity;
   return {
-    instanceTypes: types.map((type) => ({
-      ...type,
-      capacity: { ...type.capacity, pods: Math.min(type.capacity.pods ?? 0, podLimit) },
-      diskPrice: type.diskPrice ?? diskPrice,
-      leastOverhead: leastOverheadOf({ catalog: spec.catalog }, type.capacity),
-      revision: typeRevision(type.name),
-    })),
+    instanceTypes: listed.map((sized) => {
+      const type = spec.catalog ? sized.type : estimated(spec, sized, flags);
+      return {
+        ...type,
+        capacity: { ...type.capacity, pods: Math.min(type.capacity.pods ?? 0, podLimit) },
+        diskPrice: type.diskPrice ?? templateDiskPrice(spec.infrastructureTemplateRef.kind, sized.machine),
+        leastOverhead: leastOverheadOf({ catalog: catalogName(spec) }, type.capacity),
+        revision: revisionFor(spec, sized),
+      };
+    }),
     revision: { ...revision, ...(spec.instanceType !== undefined && typeRevision(spec.instanceType)) },
     bootProfile: `cluster-api/${digest(revision)}`,
     startupTaints: [UNINITIALIZED_TAINT],
+    leftOut,
     paused: pauseOf(cluster),
   };
 }

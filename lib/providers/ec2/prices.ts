@@ -3,7 +3,7 @@ import { paginateGetProducts, type PricingClient } from '@aws-sdk/client-pricing
 import { z } from 'zod';
 import { HOUR, MINUTE, type Clock } from '../../runtime/clock.ts';
 import { CachedTable, type PriceSource, type Table } from '../price-table.ts';
-import { LIST_PRICES, type ListPrices } from './list-prices-data.ts';
+import { currencyOf, inDollars, listFor } from './list-prices.ts';
 import type { ClassSettings } from './settings.ts';
 
 const ON_DEMAND_LIFETIME = 12 * HOUR;
@@ -26,13 +26,6 @@ export interface PriceOptions {
   /** `off` takes the built-in on-demand prices, for a network with no route to the price API. */
   readonly priceApi?: 'on' | 'off';
 }
-
-/** Disks, overlays and limits are in dollars, so China's prices are converted. The rate is fixed and only roughly right. */
-const YUAN_PER_DOLLAR = 7;
-
-/** A partition quotes every price in one currency, spot prices included. */
-const currencyOf = (region: string): { code: string; perDollar: number } =>
-  region.startsWith('cn-') ? { code: 'CNY', perDollar: YUAN_PER_DOLLAR } : { code: 'USD', perDollar: 1 };
 
 const dimension = z.object({ pricePerUnit: z.record(z.string(), z.string()) });
 const term = z.object({ priceDimensions: z.record(z.string(), dimension) });
@@ -105,25 +98,6 @@ async function readSpot({ clients, clock, region }: PriceOptions, abortSignal: A
         `${entry.InstanceType} ${entry.AvailabilityZone}`,
         Number(entry.SpotPrice) / perDollar,
       ]),
-  );
-}
-
-/** The region's own built-in list, or else one of its partition, or else the first. */
-function listFor(region: string): ListPrices {
-  const partition = /^(cn|us-gov)-/.exec(region)?.[0];
-  return (
-    LIST_PRICES.find((list) => list.region === region) ??
-    LIST_PRICES.find((list) => partition && list.region.startsWith(partition)) ??
-    LIST_PRICES[0]
-  );
-}
-
-function inDollars({ region, prices }: ListPrices): Table {
-  const { perDollar } = currencyOf(region);
-  return new Map(
-    Object.entries(prices).flatMap(([family, sizes]) =>
-      Object.entries(sizes).map(([size, price]) => [`${family}.${size}`, price / perDollar] as const),
-    ),
   );
 }
 
