@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { ClusterApiNodeClasses } from '../../lib/api/cluster-api-node-class.ts';
 import { NodeClaims } from '../../lib/api/node-claim.ts';
-import { Deployments, Secrets } from '../../lib/kube/builtin-types.ts';
+import { Deployments, Nodes, Secrets } from '../../lib/kube/builtin-types.ts';
 import { NAMESPACE } from '../../lib/sandbox/webhooks.ts';
 import { FakeClusterApi } from '../fakes/cluster-api/controller.ts';
 import { example } from '../fakes/cluster-api/example.ts';
@@ -27,6 +27,7 @@ async function start(management, spec) {
   return { fake, setup: [catalog, nodeClass, pool] };
 }
 
+const CAPACITY_TYPE = 'updraft.dev/capacity-type';
 const sorted = (values) => values.toSorted((a, b) => a.localeCompare(b));
 
 describe('a cluster that manages itself', () => {
@@ -109,6 +110,27 @@ describe('a cluster that manages itself', () => {
       (left) => left.length === 3,
     );
     expect(await management.machines()).toMatchObject([{ metadata: { labels: { [TYPE]: 'm6i.16xlarge' } } }]);
+  });
+
+  // CAPA's controllers/awsmachine_controller.go marks a reclaimed Machine, and leaves it for a health check.
+  test('a spot pool at its limit recovers from a wave of reclaims, on another offering', async () => {
+    const { management, fake, setup } = await selfManaged({ instanceType: 'm6i.xlarge' });
+    const { spec } = setup[2];
+    spec.limits = { nodes: 3 };
+    spec.template.spec.requirements = [{ key: CAPACITY_TYPE, operator: 'Exists' }];
+    await sandbox.apply([...setup, deployment('web', 3, { cpu: 3 })]);
+    await fleet.running('web', 3);
+    const [spared, ...reclaimed] = await management.machines();
+    for (const machine of reclaimed) {
+      await fake.reclaim(machine);
+      await sandbox.client.delete(Nodes, { name: machine.metadata.name });
+    }
+    const markets = async () =>
+      sorted((await management.machines()).map(({ metadata }) => metadata.labels[CAPACITY_TYPE])).join();
+    await until('two on-demand Machines', markets, (all) => all === 'on-demand,on-demand,spot');
+    await fleet.running('web', 3);
+    expect(await fleet.event('MachineGone')).toContain('is stopped or no longer exists');
+    expect(await management.objects()).toContain(`Machine/${spared.metadata.name}`);
   });
 });
 

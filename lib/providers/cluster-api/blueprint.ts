@@ -16,6 +16,7 @@ import {
   controlPlaneSchema,
   kubeadmType,
   PAUSED_ANNOTATION,
+  resourceType,
   templateSchema,
   type CapiCluster,
   type CapiControlPlane,
@@ -107,9 +108,13 @@ async function readCluster(source: Source): Promise<CapiCluster> {
     throw new CapiRefusal('spec.cluster', `Cluster ${name} is being deleted`);
   if (cluster) return cluster;
   // A plan needs only the templates.
-  return source.management.client
-    ? missing(source, 'spec.cluster', ref)
-    : clusterSchema.parse({ metadata: { name } });
+  if (!source.management.client) return clusterSchema.parse({ metadata: { name } });
+  // A role holds for every version of a kind, so this needs no right to read the CRD.
+  const older = resourceType('cluster.x-k8s.io/v1beta1', Clusters.kind);
+  if (!(await find(source, 'spec.cluster', { ...ref, type: older }, z.object({}))))
+    return missing(source, 'spec.cluster', ref);
+  const message = `Cluster ${name} is not served as ${Clusters.apiVersion}: upgrade Cluster API to 1.11 or later`;
+  throw new CapiRefusal('spec.cluster', message);
 }
 
 /** The newest version that a Machine may have. */

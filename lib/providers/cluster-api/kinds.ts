@@ -92,7 +92,11 @@ const failure = z.object({ failureReason: z.string().optional(), failureMessage:
 
 export const machineSchema = z.object({
   metadata,
-  spec: z.object({ providerID: z.string().optional(), infrastructureRef: reference }),
+  spec: z.object({
+    providerID: z.string().optional(),
+    infrastructureRef: reference,
+    bootstrap: z.object({ configRef: reference.optional() }).optional(),
+  }),
   status: z
     .object({
       phase: z.string().default('Pending'),
@@ -104,6 +108,28 @@ export const machineSchema = z.object({
 });
 export type MachineObject = z.output<typeof machineSchema>;
 
+const ownerReference = z.looseObject({
+  apiVersion: z.string(),
+  kind: z.string(),
+  name: z.string(),
+  uid: z.string(),
+});
+export type OwnerReference = z.output<typeof ownerReference>;
+
+const fieldManager = z.object({
+  apiVersion: z.string().optional(),
+  operation: z.string().optional(),
+  fieldsV1: z.looseObject({}).default({}),
+});
+const storedMetadata = z.object({
+  name: z.string().default(''),
+  uid: z.string().optional(),
+  generation: z.number().optional(),
+  resourceVersion: z.string().optional(),
+  ownerReferences: z.array(ownerReference).default([]),
+  managedFields: z.array(fieldManager).default([]),
+});
+
 export function templateSchema<Spec>(spec: z.ZodType<Spec>): z.ZodType<CapiTemplate<Spec>> {
   const template = z.object({
     metadata: z.object({ labels: textMap, annotations: textMap }).prefault({}),
@@ -111,9 +137,16 @@ export function templateSchema<Spec>(spec: z.ZodType<Spec>): z.ZodType<CapiTempl
   });
   const status = z.object({ nodeInfo: z.object({ architecture: z.string().optional() }).optional() });
   return z
-    .object({ apiVersion: z.string(), spec: z.object({ template }), status: status.nullish() })
-    .transform(({ apiVersion, spec: given, status: reported }) => ({
+    .object({
+      apiVersion: z.string(),
+      kind: z.string().default(''),
+      metadata: storedMetadata.prefault({}),
+      spec: z.object({ template }),
+      status: status.nullish(),
+    })
+    .transform(({ apiVersion, kind, metadata: stored, spec: given, status: reported }) => ({
       apiVersion,
+      stored: { ...stored, kind },
       ...given.template,
       architecture: reported?.nodeInfo?.architecture,
     }));
@@ -124,6 +157,8 @@ export interface CapiTemplate<Spec> {
   readonly apiVersion: string;
   readonly metadata: Pick<Clone['metadata'], 'labels' | 'annotations'>;
   readonly spec: Spec;
+  /** The template object's own metadata. One from a file has little but its name. */
+  readonly stored: z.output<typeof storedMetadata> & { readonly kind: string };
   /** Of its machines, where the provider reports it. */
   readonly architecture?: string;
 }

@@ -1,7 +1,7 @@
 import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import { labelValueProblem } from '../../api/label-fields.ts';
 import { digest } from '../../model/digest.ts';
-import { Label, type Labels } from '../../model/labels.ts';
+import { canonicalKey, Label, type Labels } from '../../model/labels.ts';
 import { machineTags, Tag, type LaunchRequest } from '../provider.ts';
 import type { MachineBlueprint } from './blueprint.ts';
 import { bootstrapSpec } from './bootstrap.ts';
@@ -47,6 +47,18 @@ export function ownLabels(clusterName: string, cluster: string): Labels {
   return { [Tag.cluster]: asLabel(clusterName), [CLUSTER_NAME_LABEL]: cluster };
 }
 
+/**
+ * A kubelet writes the zone and region that it was given at every start, over the cloud's. So it gets none where they
+ * are a guess: with no failure domain, or with a domain's bare number for a zone. Registration fills in what is missing.
+ */
+function asBooted(request: MachineRequest, failureDomain: string | undefined): MachineRequest {
+  const { shape } = request;
+  if (failureDomain !== undefined && !/^\d+$/.test(shape.zone)) return request;
+  const guessed: readonly string[] = [Label.zone, Label.zoneId, Label.region];
+  const labels = Object.entries(shape.labels).filter(([key]) => !guessed.includes(canonicalKey(key)));
+  return { ...request, shape: { ...shape, labels: Object.fromEntries(labels) } };
+}
+
 /** The objects of a launch, in the order of their creation. The clones do nothing until the Machine exists. */
 export function launchObjects(
   clusterName: string,
@@ -59,6 +71,7 @@ export function launchObjects(
   const infrastructure = templateOf(spec, blueprint, shape.instanceType);
   const name = objectName(request);
   const { namespace } = spec.cluster;
+  const failureDomain = machineFailureDomain(spec, cluster, shape.zone);
   const filter = cluster.metadata.labels[WATCH_FILTER];
   const labels = {
     ...ownLabels(clusterName, spec.cluster.name),
@@ -124,13 +137,17 @@ export function launchObjects(
     spec: {
       clusterName: spec.cluster.name,
       version,
-      failureDomain: machineFailureDomain(spec, cluster, shape.zone),
+      failureDomain,
       bootstrap: { configRef: refTo(spec.bootstrapTemplateRef) },
       infrastructureRef: refTo(spec.infrastructureTemplateRef),
     },
   };
   return [
-    clone(spec.bootstrapTemplateRef, bootstrap, bootstrapSpec(request, bootstrap.spec, version)),
+    clone(
+      spec.bootstrapTemplateRef,
+      bootstrap,
+      bootstrapSpec(asBooted(request, failureDomain), bootstrap.spec, version),
+    ),
     clone(
       { ...spec.infrastructureTemplateRef, name: infrastructure.name },
       infrastructure,

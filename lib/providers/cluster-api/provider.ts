@@ -18,16 +18,18 @@ import {
   type ListScope,
 } from '../provider.ts';
 import { pauseOf, readBlueprint, type MachineBlueprint } from './blueprint.ts';
-import { distinctHomes, homeOf, storedHome, storeHome, type Home } from './home.ts';
+import { bootstrapOf, distinctHomes, homeOf, storedHome, storeHome, type Home } from './home.ts';
 import type { MachineObject } from './kinds.ts';
 import { LaunchErrors } from './launch-errors.ts';
 import { Managements } from './management.ts';
 import { launchObjects, objectName, type MachineRequest } from './objects.ts';
+import { ownerNotes, ownTemplates } from './owners.ts';
 import { bootDataFailureOf, describeProgress, failureOf, hasLostInstance, offeringOf } from './progress.ts';
 import { asMisconfigured } from './refusal.ts';
 import { sweepClones, terminateMachine } from './removal.ts';
 import { resolveCapiClass, typeRevision } from './resolve.ts';
 import { CapiSite } from './site.ts';
+import { machineWitnesses, withWitnesses } from './witnesses.ts';
 
 const POLL = { first: SECOND / 2, slowest: 5 * SECOND };
 
@@ -62,10 +64,12 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
 
   resolve(nodeClass: ClusterApiNodeClass, catalog: readonly InstanceType[] = []): Promise<Resolution> {
     return this.#blueprint(nodeClass)
-      .then((blueprint): Resolution => ({
-        kind: 'resolved',
-        ...resolveCapiClass(nodeClass.spec, blueprint, catalog),
-      }))
+      .then((blueprint): Resolution => {
+        const { spec } = nodeClass;
+        const resolved = withWitnesses(resolveCapiClass(spec, blueprint, catalog), spec, blueprint);
+        const notes = [...(resolved.notes ?? []), ...ownerNotes(blueprint, spec.cluster.namespace)];
+        return { kind: 'resolved', ...resolved, notes };
+      })
       .catch(asMisconfigured);
   }
 
@@ -78,7 +82,11 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
     return {
       kind: 'prepared',
       parameters: parametersOf(request, blueprint),
-      revision: { ...blueprint.revision, ...typeRevision(request.shape.instanceType) },
+      revision: {
+        ...blueprint.revision,
+        ...typeRevision(request.shape.instanceType),
+        ...machineWitnesses(request.nodeClass.spec, blueprint, request.shape.instanceType),
+      },
     };
   }
 
@@ -116,7 +124,11 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
           launchedAt: Date.parse(metadata.creationTimestamp),
           ...(stopped && { stopped }),
           parameters: {
-            ...storeHome({ ...site.home, infrastructure: spec.infrastructureRef }),
+            ...storeHome({
+              ...site.home,
+              infrastructure: spec.infrastructureRef,
+              bootstrap: spec.bootstrap?.configRef && bootstrapOf(spec.bootstrap.configRef),
+            }),
             name: metadata.name,
           },
         });
@@ -146,6 +158,11 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
       if (swept.length > 0)
         logger.warn({ namespace: site.home.namespace, swept }, 'deleted clones that had no Machine');
     }
+    // A class that launches nothing needs its templates in a move too. One that is refused says so in its status.
+    for (const nodeClass of this.#environment.launches ? listScope.nodeClasses : []) {
+      const blueprint = await this.#blueprint(nodeClass).catch(asMisconfigured);
+      if (!('kind' in blueprint)) await this.#ownTemplates(nodeClass, blueprint);
+    }
     return left;
   }
 
@@ -162,6 +179,7 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
       if ((await site.state()) !== 'paused') await site.remove(await site.clones({}, name));
       return { kind: 'reprepare', message: 'the class, a template or the version has changed' };
     }
+    await this.#ownTemplates(request.nodeClass, blueprint);
     for (const object of launchObjects(this.#environment.clusterName, request, blueprint)) {
       if ((await site.state()) === 'paused')
         return { kind: 'pending', after: POLL.slowest, message: `Cluster ${site.home.cluster} is paused` };
@@ -198,6 +216,11 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   ): Promise<Unavailable | undefined> {
     const error = await this.#errors.observe(machine, site);
     return failureOf(machine, parseDuration(spec.machineTimeout), this.#environment.clock.now(), error);
+  }
+
+  async #ownTemplates({ spec }: ClusterApiNodeClass, blueprint: MachineBlueprint): Promise<void> {
+    const { client } = await this.#managements.reach(spec.kubeconfigSecretRef);
+    if (client) await ownTemplates(client, blueprint, spec.cluster.namespace, this.#environment.logger);
   }
 
   async #blueprint({ spec }: ClusterApiNodeClass): Promise<MachineBlueprint> {

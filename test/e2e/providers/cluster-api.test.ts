@@ -72,6 +72,7 @@ async function cutShort(creates) {
   const launch = await prepared(OWN_CLUSTER);
   const client = {
     get: (...args) => plane.client.get(...args),
+    patch: (...args) => plane.client.patch(...args),
     create: (...args) => (creates-- > 0 ? plane.client.create(...args) : Promise.reject(new Error('killed'))),
   };
   await provider({ client })
@@ -246,6 +247,7 @@ test('a pause that comes between two creates holds back the rest', async () => {
   const { request, parameters } = await prepared(OWN_CLUSTER);
   const client = {
     get: (...args) => plane.client.get(...args),
+    patch: (...args) => plane.client.patch(...args),
     create: (...args) => plane.client.create(...args).then(() => management.pause(true)),
   };
   expect(await provider({ client }).launch(request, parameters)).toMatchObject({ kind: 'pending' });

@@ -58,7 +58,10 @@ export const CLOUDS = {
         Cluster: { metadata: { name: 'prod' }, spec: { controlPlaneRef } },
       };
       const objects = { get: async ({ kind }) => all[kind] };
-      return { provider: new ClusterApiProvider({ clusterName: 'ours', clock: new FakeClock(), objects }) };
+      return {
+        provider: new ClusterApiProvider({ clusterName: 'ours', clock: new FakeClock(), objects }),
+        awsTemplate,
+      };
     },
   },
 };

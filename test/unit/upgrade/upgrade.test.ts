@@ -27,9 +27,9 @@ async function storedBy(name) {
 }
 
 /** Copies of the stored nodes, each under a name of its own. */
-function fill({ api, cloud }, { learned, launches }) {
+function fill({ api, cloud }, { learned, launches }, nodes = NODES) {
   api.put(learned);
-  for (let index = 0; index < NODES; index++) {
+  for (let index = 0; index < nodes; index++) {
     const launch = launches[index % launches.length];
     const { name, uid } = launch.claim.metadata;
     const text = JSON.stringify(launch)
@@ -106,6 +106,24 @@ describe.each(Object.keys(CLOUDS))('after an upgrade with unchanged config, on %
       expect([...world.cluster.learned.figures.keys()]).toContain(today.shape.learningKey);
     }
   });
+});
+
+test("after an upgrade, Cluster API nodes outlast a provider's new default and a move, but not an edit", async () => {
+  const stored = await storedBy('cluster-api');
+  const { provider, awsTemplate } = await CLOUDS['cluster-api'].connect();
+  Object.assign(awsTemplate.metadata, { uid: 'first', generation: 1 });
+  const world = await workerFor(stored.config, provider, (empty) => fill(empty, stored, 2));
+  async function driftAfter(metadata, spec) {
+    Object.assign(awsTemplate.metadata, metadata);
+    Object.assign(awsTemplate.spec.template.spec, spec);
+    await world.clock.advance(MINUTE / 2);
+    return world.told('NodeClaim', 'Drifted');
+  }
+  expect(await driftAfter({}, { tenancy: 'default' })).toEqual([]);
+  expect(await driftAfter({ uid: 'moved' }, {})).toEqual([]);
+  expect(await driftAfter({ generation: 2 }, { tenancy: 'host' })).toContain(
+    'its node class has a new infrastructure template',
+  );
 });
 
 test("after an upgrade, the certificates under the Secret's four keys are kept", async () => {

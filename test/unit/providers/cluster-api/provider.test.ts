@@ -109,7 +109,7 @@ describe('the infrastructure machine', () => {
       'AzureMachineTemplate',
       { spotVMOptions: { maxPrice: '9' } },
       { vmSize: instanceType },
-      { spotVMOptions: { maxPrice: '2.5' } },
+      { spotVMOptions: { maxPrice: '2.5', evictionPolicy: 'Delete' } },
     ],
     ['GCPMachineTemplate', { preemptible: true }, { instanceType }, { provisioningModel: 'Spot' }],
   ])('from a %s is spot only when spot was chosen', async (kind, machine, onDemand, spot) => {
@@ -144,7 +144,6 @@ describe('the infrastructure machine', () => {
 });
 
 test.each([
-  ['spec.instanceTypePath', /is needed for LabMachineTemplate/, { kind: 'LabMachineTemplate' }],
   [
     'spec.instanceTypePath',
     /instanceType is not a mapping/,
@@ -195,6 +194,32 @@ test('the failure domain is the zone, its number where the Cluster numbers them,
   const request = await requestFor(setUp().provider, nodeClass);
   const objects = await provider.preview({ ...request, shape: { ...request.shape, zone: 'eastus-2' } });
   expect(objects.at(-1).spec.failureDomain).toBe('2');
+});
+
+test.each([
+  [true, 'us-east-1a', true],
+  [false, 'us-east-1a', false],
+  [true, '2', false],
+])(
+  'with setFailureDomain %s and the zone %s, that the kubelet is told a zone is %s',
+  async (setFailureDomain, zone, isTold) => {
+    const { provider, nodeClass } = setUp({ spec: { setFailureDomain } });
+    const request = await requestFor(provider, nodeClass);
+    const [config] = await provider.preview({ ...request, shape: { ...request.shape, zone } });
+    expect(JSON.stringify(config.spec).includes('kubernetes.io/zone')).toBe(isTold);
+  },
+);
+
+// Cluster API serves v1beta2 from 1.11, as its docs/book/src/reference/versions.md says.
+test.each([
+  ['cluster.x-k8s.io/v1beta1', /upgrade Cluster API to 1.11 or later/],
+  [undefined, /Cluster fleet\/prod does not exist/],
+])('a Cluster that is served as %s is refused with %s', async (served, message) => {
+  const client = { get: async ({ apiVersion }) => (apiVersion === served ? {} : undefined) };
+  expect(await resolve({ spec: { kubeconfigSecretRef: undefined }, client, objects: client })).toMatchObject({
+    field: 'spec.cluster',
+    message: expect.stringMatching(message),
+  });
 });
 
 test("the kubeadm config keeps the template's own settings beside the plan's", async () => {
