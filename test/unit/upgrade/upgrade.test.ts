@@ -116,7 +116,7 @@ test("after an upgrade, Cluster API nodes outlast a provider's new default and a
   async function driftAfter(metadata, spec) {
     Object.assign(awsTemplate.metadata, metadata);
     Object.assign(awsTemplate.spec.template.spec, spec);
-    await world.clock.advance(MINUTE / 2);
+    await world.clock.advance(1.5 * MINUTE);
     return world.told('NodeClaim', 'Drifted');
   }
   expect(await driftAfter({}, { tenancy: 'default' })).toEqual([]);
