@@ -18,6 +18,7 @@ import {
   type ListScope,
 } from '../provider.ts';
 import { pauseOf, readBlueprint, type MachineBlueprint } from './blueprint.ts';
+import { CloudCatalogs, type CloudCatalog } from './cloud-catalog.ts';
 import { bootstrapOf, distinctHomes, homeOf, storedHome, storeHome, type Home } from './home.ts';
 import type { MachineObject } from './kinds.ts';
 import { LaunchErrors } from './launch-errors.ts';
@@ -25,9 +26,9 @@ import { Managements } from './management.ts';
 import { launchObjects, objectName, type MachineRequest } from './objects.ts';
 import { ownerNotes, ownTemplates } from './owners.ts';
 import { bootDataFailureOf, describeProgress, failureOf, hasLostInstance, offeringOf } from './progress.ts';
-import { asMisconfigured } from './refusal.ts';
+import { asMisconfigured, CapiRefusal } from './refusal.ts';
 import { sweepClones, terminateMachine } from './removal.ts';
-import { resolveCapiClass, typeRevision } from './resolve.ts';
+import { resolveCapiClass } from './resolve.ts';
 import { CapiSite } from './site.ts';
 import { machineWitnesses, withWitnesses } from './witnesses.ts';
 
@@ -54,23 +55,18 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   readonly listInterval = 30 * SECOND;
   readonly #environment: Environment;
   readonly #managements: Managements;
+  readonly #catalogs: CloudCatalogs;
   readonly #errors: LaunchErrors;
 
   constructor(environment: Environment) {
     this.#environment = environment;
     this.#managements = new Managements(environment);
+    this.#catalogs = new CloudCatalogs(environment);
     this.#errors = new LaunchErrors(environment.clock);
   }
 
-  resolve(nodeClass: ClusterApiNodeClass, catalog: readonly InstanceType[] = []): Promise<Resolution> {
-    return this.#blueprint(nodeClass)
-      .then((blueprint): Resolution => {
-        const { spec } = nodeClass;
-        const resolved = withWitnesses(resolveCapiClass(spec, blueprint, catalog), spec, blueprint);
-        const notes = [...(resolved.notes ?? []), ...ownerNotes(blueprint, spec.cluster.namespace)];
-        return { kind: 'resolved', ...resolved, notes };
-      })
-      .catch(asMisconfigured);
+  resolve(nodeClass: ClusterApiNodeClass, catalog?: readonly InstanceType[]): Promise<Resolution> {
+    return this.#resolve(nodeClass, catalog).catch(asMisconfigured);
   }
 
   async prepare(request: MachineRequest): Promise<Preparation> {
@@ -84,7 +80,7 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
       parameters: parametersOf(request, blueprint),
       revision: {
         ...blueprint.revision,
-        ...typeRevision(request.shape.instanceType),
+        ...request.instanceType.revision,
         ...machineWitnesses(request.nodeClass.spec, blueprint, request.shape.instanceType),
       },
     };
@@ -164,6 +160,39 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
       if (!('kind' in blueprint)) await this.#ownTemplates(nodeClass, blueprint);
     }
     return left;
+  }
+
+  async #resolve(nodeClass: ClusterApiNodeClass, catalog?: readonly InstanceType[]): Promise<Resolution> {
+    const { spec } = nodeClass;
+    const blueprint = await this.#blueprint(nodeClass);
+    const { types, notes } = catalog
+      ? { types: catalog, notes: [] }
+      : await this.#cloudCatalog(nodeClass, blueprint);
+    const resolved = withWitnesses(resolveCapiClass(spec, blueprint, types), spec, blueprint);
+    return {
+      kind: 'resolved',
+      ...resolved,
+      notes: [...notes, ...ownerNotes(blueprint, spec.cluster.namespace)],
+    };
+  }
+
+  async #cloudCatalog(
+    { metadata, spec }: ClusterApiNodeClass,
+    { cluster }: MachineBlueprint,
+  ): Promise<CloudCatalog> {
+    const { kind } = spec.infrastructureTemplateRef;
+    const management = await this.#managements.reach(spec.kubeconfigSecretRef);
+    const found = await this.#catalogs.typesOf(kind, {
+      management,
+      namespace: spec.cluster.namespace,
+      cluster,
+    });
+    if (!found)
+      throw new CapiRefusal('spec.catalog', `is needed for ${kind}: only AWS and Azure have built-in types`);
+    // A plan has no status to show the notes in.
+    for (const note of management.client ? [] : found.notes)
+      this.#environment.warn(`ClusterAPINodeClass ${metadata.name}: ${note}`);
+    return found;
   }
 
   async #launch(request: MachineRequest, parameters: LaunchParameters): Promise<LaunchOutcome> {

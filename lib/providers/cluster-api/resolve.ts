@@ -3,6 +3,7 @@ import type { InstanceType, Offering, ResolvedClass } from '../../capacity/insta
 import { revisionOf, type Revision } from '../../capacity/revision.ts';
 import { digest } from '../../model/digest.ts';
 import { didYouMean, someOf } from '../../model/messages.ts';
+import { NO_ZONE } from '../azure/names.ts';
 import { leastOverheadOf } from '../reservations.ts';
 import { infrastructureRevision, pauseOf, type MachineBlueprint } from './blueprint.ts';
 import { checkBootstrap, templateFlags } from './bootstrap.ts';
@@ -29,12 +30,14 @@ export function machineFailureDomain(
   cluster: CapiCluster,
   zone: string,
 ): string | undefined {
-  const hasNone = dialectOf(spec).domainsAreDefined && cluster.status.failureDomains.length === 0;
+  const isZoneless = spec.infrastructureTemplateRef.kind === 'AzureMachineTemplate' && zone === NO_ZONE;
+  const hasNone =
+    (isZoneless || dialectOf(spec).domainsAreDefined) && cluster.status.failureDomains.length === 0;
   return spec.setFailureDomain && !hasNone ? (failureDomainOf(cluster, zone) ?? zone) : undefined;
 }
 
 /** Given to each type and, if it names one, to the class: so naming a type drifts only the nodes of others. */
-export function typeRevision(instanceType: string): Revision {
+function typeRevision(instanceType: string): Revision {
   return revisionOf({ instanceType });
 }
 
