@@ -15,6 +15,10 @@ export function createProviders(environment: Environment, options: ProviderOptio
       const { AzureProvider } = await import('../lib/providers/azure/provider.ts');
       return new AzureProvider(environment);
     },
+    async ClusterAPIGroupNodeClass() {
+      const { ClusterApiGroupProvider } = await import('../lib/providers/cluster-api/groups/provider.ts');
+      return new ClusterApiGroupProvider(environment);
+    },
     async ClusterAPINodeClass() {
       const { ClusterApiProvider } = await import('../lib/providers/cluster-api/provider.ts');
       return new ClusterApiProvider(environment);

@@ -3,6 +3,7 @@ import { Label, type CapacityType, type Labels } from '../model/labels.ts';
 import { parseResources, type Resources } from '../model/resources.ts';
 import type { AttachLimits } from '../model/storage.ts';
 import type { Taint } from '../model/taints.ts';
+import type { NodeGroup } from './node-group.ts';
 import type { Revision } from './revision.ts';
 
 export interface Offering {
@@ -41,6 +42,8 @@ export interface InstanceType {
   readonly attachLimits?: AttachLimits;
   /** The parts that differ between types, such as the image for an architecture. */
   readonly revision?: Revision;
+  /** Set if its machines come from a group that Updraft only scales. */
+  readonly group?: NodeGroup;
 }
 
 /** What a node class can launch. */
@@ -58,6 +61,8 @@ export interface ResolvedClass {
   readonly notes?: readonly string[];
   /** Fields for the class's status, which show what its selectors matched. */
   readonly status?: Readonly<Record<string, unknown>>;
+  /** Why its machines' boot data cannot carry an overlay's hugepages or pod limit, if so. A group's never can. */
+  readonly fixedBoot?: string | undefined;
   /** Why no machine may be launched or ended just now. */
   readonly paused?: string;
 }

@@ -24,7 +24,7 @@ function learnable(resources: Resources): Resources {
  */
 export function learningKey(bootProfile: string, type: InstanceType): string {
   const estimate = LEARNED_RESOURCES.map((name) => [type.capacity[name], type.overhead[name]]);
-  return `${type.name}.${digest([bootProfile, type.variant, estimate])}`;
+  return `${type.name}.${digest([bootProfile + (type.group?.template ?? ''), type.variant, estimate])}`;
 }
 
 export function figuresOf({ capacity, allocatable }: NodeRecord): Figures {

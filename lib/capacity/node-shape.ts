@@ -70,5 +70,5 @@ export function describeOffering({
   priceUnknown,
 }: PromisedNode): string {
   const cost = priceUnknown ? `price unknown, guessed at ${formatPrice(price)}` : formatPrice(price);
-  return `${instanceType} (${capacityType}, ${zone}, ${cost})`;
+  return `${instanceType} (${capacityType}, ${zone || 'any zone'}, ${cost})`;
 }

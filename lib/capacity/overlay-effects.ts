@@ -33,6 +33,8 @@ export interface OverlayEffects {
   /** The rates of the overlays that have a commitment and take precedence over `price`, in order of precedence. */
   readonly rates: readonly Decided<Change>[];
   readonly conflicts: readonly Conflict[];
+  /** What overlays ask of machines whose boot data is fixed, and do not get. */
+  readonly refused?: readonly { readonly overlay: string; readonly resource: string; readonly why: string }[];
 }
 
 function combine(matching: readonly Overlay[]): OverlayEffects {

@@ -1,7 +1,7 @@
 import type { NodePool } from '../api/node-pool.ts';
 import { compareText } from '../model/digest.ts';
 import { whereFrom } from '../model/foreign-keys.ts';
-import { pushTo } from '../model/grouped.ts';
+import { getOrInsert, pushTo } from '../model/grouped.ts';
 import { canonicalKey, Label, labelValue, WELL_KNOWN_LABELS, type Labels } from '../model/labels.ts';
 import type { Resources } from '../model/resources.ts';
 import {
@@ -18,6 +18,7 @@ import type { ImagesByArch } from './cached-images.ts';
 import type { InstanceType, Offering, ResolvedClass } from './instance-type.ts';
 import { alikeChoices, choiceSuffix } from './label-choices.ts';
 import { learningKey, type LearnedCapacity } from './learned.ts';
+import { lastingTaints, underFixedBoot, whyNotInPool } from './node-group.ts';
 import type { NodeShape } from './node-shape.ts';
 import { asksFor, optInsOf, type OptIn } from './opt-in.ts';
 import { withCanonicalKeys, type Overlay } from './overlay.ts';
@@ -89,7 +90,9 @@ function typeLabels(pool: NodePool, type: InstanceType, chosen: Labels): Labels 
 
 function atOffering(ofType: Labels, { zone, capacityType, labels: own }: Offering): Labels {
   const labels = { ...ofType, ...own };
-  labels[Label.zone] = zone;
+  // Where the cloud chooses the zone, no pod may count on one.
+  if (zone === '') delete labels[Label.zone];
+  else labels[Label.zone] = zone;
   labels[Label.capacityType] = capacityType;
   return labels;
 }
@@ -194,7 +197,7 @@ function namesOf(type: InstanceType, bootProfile: string): TypeNames {
 /** The one capacity calculation: every node that a pool could launch. It changes none of its inputs. */
 export function poolShapes(
   pool: NodePool,
-  { instanceTypes, bootProfile, startupTaints: classTaints = [], leftOut = {} }: ResolvedClass,
+  { instanceTypes, bootProfile, startupTaints: classTaints = [], leftOut = {}, fixedBoot }: ResolvedClass,
   overlays: readonly Overlay[],
   learned: LearnedCapacity = new Map(),
   imagesOf?: ImagesByArch,
@@ -219,6 +222,10 @@ export function poolShapes(
       const [chosen = {}] = group;
       return { group, ofType: typeLabels(pool, type, chosen), suffix: choiceSuffix(chosen) };
     });
+    const whyFixed = type.group ? `group ${type.group.name} has its own boot data` : fixedBoot;
+    const fixedEffects = new Map<OverlayEffects, OverlayEffects>();
+    const mismatch = whyNotInPool(pool, type);
+    const taints = type.group ? lastingTaints(type.group, startupTaints) : spec.taints;
     const cachedImages = imagesOf?.(type.labels[Label.arch] ?? '');
     const shared = new Map<OverlayEffects, ReturnType<typeof shapeResources>>();
     const standIn = type.offerings.some(({ priceUnknown }) => priceUnknown)
@@ -228,16 +235,21 @@ export function poolShapes(
       for (const { group, ofType, suffix } of variants) {
         const before = atOffering(ofType, offering);
         if (offering.askedForBy && !asksFor(requirements, offering.askedForBy, before)) continue;
-        const effects = effectsOf(before);
+        const asked = effectsOf(before);
+        const effects = whyFixed
+          ? getOrInsert(fixedEffects, asked, () => underFixedBoot(asked, type, whyFixed))
+          : asked;
         const { labels, overlaidLabels } = overlaid(before, effects);
         const unmet = requirements.findIndex((requirement) => !satisfies(requirement, labels));
         mostMet = Math.max(mostMet, unmet);
         if (unmet >= 0) continue;
 
-        const resources = shared.get(effects) ?? shapeResources(type, effects, learned.get(key));
+        const resources = mismatch
+          ? { excluded: mismatch }
+          : (shared.get(effects) ?? shapeResources(type, effects, learned.get(key)));
         shared.set(effects, resources);
         if ('excluded' in resources) {
-          excluded.set(type.name, resources.excluded);
+          excluded.set(type.group?.name ?? type.name, resources.excluded);
           continue;
         }
         const { zone, capacityType, priceUnknown, available } = offering;
@@ -264,7 +276,7 @@ export function poolShapes(
           rates: charged.rates,
           labels,
           overlaidLabels,
-          taints: spec.taints,
+          taints,
           startupTaints,
           learningKey: key,
           attachLimits: type.attachLimits,

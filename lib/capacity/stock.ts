@@ -7,7 +7,7 @@ export type Stock = ReadonlyMap<string, number>;
 export type OfferingRef = Pick<PromisedNode, 'instanceType' | 'zone' | 'capacityType' | 'labels'>;
 
 export function stockKey({ instanceType, zone, capacityType, labels }: OfferingRef): string {
-  return labels[Label.reservationId] ?? `${instanceType}/${zone}/${capacityType}`;
+  return labels[Label.reservationId] ?? labels[Label.nodeGroup] ?? `${instanceType}/${zone}/${capacityType}`;
 }
 
 const stocks = new WeakMap<readonly NodeShape[], Stock>();

@@ -7,6 +7,7 @@ import { announcedEvictions, interruptions, scheduledInterruptions } from './cla
 import { inventory } from './claims/inventory.ts';
 import { claimLabels } from './claims/labels.ts';
 import { claimLifecycle } from './claims/lifecycle.ts';
+import { groupMembers } from './claims/members.ts';
 import { claimedNodes } from './claims/nodes.ts';
 import { runController } from './controller.ts';
 import {
@@ -61,6 +62,7 @@ export async function runWorker(
     claimedNodes({ ...services, balloonPods }),
     claimLabels(services),
     inventory(services),
+    groupMembers(services),
     interruptions(services),
     announcedEvictions(services),
     scheduledInterruptions(services),

@@ -7,6 +7,7 @@ import { hasReservations } from '../capacity/reservations.ts';
 import type { Supply } from '../fleet/demand.ts';
 import { claimsByPool, hostOf, nextExpiry, perFleet, soonest, type Fleet } from '../fleet/fleet.ts';
 import { Host, runsNothing, workloadsOf } from '../fleet/host.ts';
+import { whyGroupKeeps, withinFloors } from '../fleet/node-groups.ts';
 import { fleetPrices, priceOf, pricesOf } from '../fleet/prices.ts';
 import { spotWarnings } from '../fleet/spot.ts';
 import { closed, reschedulablePods, type StateNode } from '../fleet/state-nodes.ts';
@@ -111,11 +112,12 @@ export function removeEmpty(fleet: Fleet, nodes: readonly Considered[]): Command
     queued: false,
     drainFirst: false,
   } as const;
+  const mayGo = withinFloors(fleet);
   return nodes
     .flatMap(({ claim, host }) => (runsNothing(host) ? claim : []))
     .sort((a, b) => priceOf(fleet, b) - priceOf(fleet, a))
     .flatMap((claim): Command[] => {
-      if (budgets.left(claim, 'Empty') <= 0) return [];
+      if (budgets.left(claim, 'Empty') <= 0 || !mayGo(claim)) return [];
       budgets.spend(claim);
       return [{ kind: 'retire', claim, retirement }];
     });
@@ -162,7 +164,11 @@ export function whyNotRepacked(fleet: Fleet, { claim, host, pool }: Considered):
   if (leaving) return `pod ${leaving.id} is about to end`;
   const short = pods.find((pod) => shortOfPods.has(ownerId(pod) ?? ''));
   if (short) return `the owner of pod ${short.id} has another pod pending`;
-  return podProtection(fleet, pods, CAUSE) ?? budgetRefusal(fleet, pods, { maySurge: true })?.message;
+  return (
+    whyGroupKeeps(fleet, claim) ??
+    podProtection(fleet, pods, CAUSE) ??
+    budgetRefusal(fleet, pods, { maySurge: true })?.message
+  );
 }
 
 /** The dollars that evicting all of a node's pods must earn back. */
@@ -184,7 +190,11 @@ export function rankCandidates(fleet: Fleet, nodes: readonly Considered[]): Rank
     const couldPay = worth > price || pricesOf(fleet).charges.get(claim.name)?.commitment !== undefined;
     return couldPay ? { ...node, evictionPrice: price, promise } : [];
   });
-  return ranked.sort((a, b) => b.promise - a.promise || compareText(a.claim.name, b.claim.name));
+  // A repack may remove any of its candidates, so a group gives no more than it can spare.
+  const mayGo = withinFloors(fleet);
+  return ranked
+    .sort((a, b) => b.promise - a.promise || compareText(a.claim.name, b.claim.name))
+    .filter(({ claim }) => mayGo(claim));
 }
 
 /**
@@ -195,7 +205,7 @@ function supplyForRepack(fleet: Fleet): Supply {
   const isSpare = ({ claim, host, assigned }: StateNode): boolean => {
     const pool = claim && fleet.pools.get(claim.pool)?.pool;
     if (!pool || assigned.length > 0 || !runsNothing(host) || nodeProtection(fleet, claim)) return false;
-    return removesEmptyNodes(pool.spec.disruption);
+    return removesEmptyNodes(pool.spec.disruption) && !whyGroupKeeps(fleet, claim);
   };
   const { nodes, pools } = supplyForMove(fleet);
   const warned = new Set(spotWarnings(fleet).map(capacityPoolOf));

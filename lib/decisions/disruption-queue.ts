@@ -9,6 +9,7 @@ import {
 } from '../capacity/claim-record.ts';
 import { claimsByPool, hostOf, nextExpiry, type Fleet } from '../fleet/fleet.ts';
 import { runsNothing, workloadsOf } from '../fleet/host.ts';
+import { whyGroupKeeps } from '../fleet/node-groups.ts';
 import { outdatedNodes } from '../fleet/outdated.ts';
 import { removalsArePaused } from '../fleet/pools.ts';
 import { assignmentOf, isUsable, reschedulablePods } from '../fleet/state-nodes.ts';
@@ -122,6 +123,7 @@ class Pass {
       hasDeadline || retirement.reason === 'Unhealthy' ? undefined : budgetRefusal(fleet, pods, { maySurge });
     const objection =
       nodeProtection(fleet, claim) ??
+      (canWait(retirement) ? whyGroupKeeps(fleet, claim) : undefined) ??
       podProtection(fleet, hasDeadline ? [] : pods, retirement) ??
       (retirement.reason === 'Empty' ? pods[0] && `pod ${pods[0].id} was bound to it` : undefined) ??
       (lost && `${lost.id}: ${this.#prospects.stranded.get(lost.id)}`) ??

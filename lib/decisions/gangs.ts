@@ -6,6 +6,7 @@ import { whyNotReady, type Unreadiness } from '../capacity/readiness.ts';
 import { planFor } from '../fleet/demand.ts';
 import { hostOf, type Fleet } from '../fleet/fleet.ts';
 import { workloadsOf } from '../fleet/host.ts';
+import { withinFloors } from '../fleet/node-groups.ts';
 import { gangBackoffsOf } from '../fleet/pools.ts';
 import { finishedMembers } from '../model/gang.ts';
 import { pushTo } from '../model/grouped.ts';
@@ -124,7 +125,10 @@ function removableNodes(fleet: Fleet, bound: readonly PodRecord[]): ClaimRecord[
     return runsOnlyGang && budgets.allowed(claim.pool, 'Underutilized') > 0 ? [claim] : [];
   });
   const mayRestart = bound.every(({ owner, protection }) => owner && !protectedBy(protection, fleet.now));
-  return claims.length === hosts.length && mayRestart && !budgetRefusal(fleet, bound, { maySurge: false })
+  return claims.length === hosts.length &&
+    claims.every(withinFloors(fleet)) &&
+    mayRestart &&
+    !budgetRefusal(fleet, bound, { maySurge: false })
     ? claims
     : undefined;
 }

@@ -55,6 +55,15 @@ export function overlayFindings(name: string, effects: ReadonlySet<OverlayEffect
     const message = `At equal weight, ${[...new Set(lost)].sort().join(', ')}. Its other keys still apply. Give the two different weights.`;
     return [notReady('Conflict', message), { type: 'Conflict', holds: true, reason: 'Conflict', message }];
   }
+  const refused = [...effects]
+    .flatMap((each) => each.refused ?? [])
+    .filter(({ overlay }) => overlay === name);
+  if (refused.length > 0) {
+    const all = (field: 'why' | 'resource'): string =>
+      [...new Set(refused.map((each) => each[field]))].sort().join(', ');
+    const message = `Some nodes cannot take ${all('resource')}, which needs boot data: ${all('why')}. Set it in their own template, or select other nodes. Its other keys still apply.`;
+    return [notReady('FixedBootData', message), { type: 'Conflict', holds: false, reason: 'NoConflict' }];
+  }
   const matched = [...effects].some((each) => each.matched.includes(name));
   return [
     matched ? ready('') : ready('It matches no offering and no Node.', 'NoMatch'),

@@ -11,6 +11,7 @@ import { findShape } from '../capacity/label-choices.ts';
 import { nodeEffects } from '../capacity/node-view.ts';
 import { literalEffects } from '../capacity/overlay-effects.ts';
 import type { Overlay } from '../capacity/overlay.ts';
+import { groupOf } from '../capacity/node-group.ts';
 import { changedParts } from '../capacity/revision.ts';
 import { shapeResources } from '../capacity/shape-resources.ts';
 import { formatDuration, parseDuration } from '../model/duration.ts';
@@ -181,7 +182,9 @@ const unschedulableDaemons = perFleet(({ unbound }) => {
 function causeOf(fleet: Fleet, claim: ClaimRecord, state: PoolState): Cause | undefined {
   const { pool } = state;
   const host = hostOf(fleet, claim);
-  if (pool.metadata.deletionTimestamp)
+  // A group's owner does its rollouts, and its machines outlast the pool.
+  const isMember = groupOf(claim.shape) !== undefined;
+  if (pool.metadata.deletionTimestamp && !isMember)
     return { reason: 'PoolDeleted', message: `pool ${state.name} was deleted` };
   if (claim.initializedAt !== undefined && fleet.now >= unhealthyAt(claim, host, pool)) {
     const limit = formatDuration(parseDuration(pool.spec.disruption.unhealthyAfter));
@@ -190,6 +193,7 @@ function causeOf(fleet: Fleet, claim: ClaimRecord, state: PoolState): Cause | un
       message: `${findCondition(claim.conditions, 'Ready')?.message}, for over ${limit}`,
     };
   }
+  if (isMember) return undefined;
   if (claim.initializedAt !== undefined && fleet.now >= expiresAt(claim, host, pool))
     return { reason: 'Expired', message: `it is older than ${pool.spec.template.spec.expireAfter}` };
   const drift = cachedDrift(fleet, claim, state) ?? (host && daemonWithoutRoom(fleet, host, claim, state));

@@ -2,9 +2,10 @@ import { PAUSED, pauses } from '../api/disruption.ts';
 import type { NodeClass } from '../api/node-class.ts';
 import type { NodePool, StoredGangBackoff } from '../api/node-pool.ts';
 import type { ResolvedClass } from '../capacity/instance-type.ts';
+import { groupOf } from '../capacity/node-group.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
-import { afterDrawing, stockKey } from '../capacity/stock.ts';
+import { afterDrawing, stockKey, type Stock } from '../capacity/stock.ts';
 import { plannerPool } from '../planner/pool.ts';
 import type { Pool } from '../planner/types.ts';
 import { HOUR } from '../runtime/clock.ts';
@@ -101,6 +102,18 @@ function oncePerOffering(refusalOf: Refusals): Refusals {
   };
 }
 
+/** A group's stock also lags behind the nodes that have just joined it, so its claims are counted against its maximum. */
+function underCeilings(stock: Stock, { classState }: PoolState, claims: Fleet['claims']): Stock {
+  if (stock.size === 0 || classState.kind !== 'ready') return stock;
+  const capped = new Map(stock);
+  for (const { name, maximum = Infinity } of classState.instanceTypes.flatMap(({ group }) => group ?? [])) {
+    const members = claims.filter(({ shape, deletedAt }) => groupOf(shape) === name && !deletedAt).length;
+    const left = stock.get(name);
+    if (left) capped.set(name, Math.max(0, Math.min(left, maximum - members)));
+  }
+  return capped;
+}
+
 /** The pools as the planner sees them, with `claims` counted against their limits and against commitments. */
 export function launchablePools(
   fleet: Fleet,
@@ -128,6 +141,12 @@ export function launchablePools(
     }));
     const withheld = new Set(withheldOfferings(state).values());
     const spot = pool.spot && spotStanding(fleet, state, claims);
-    return { ...pool, stock: afterDrawing(pool.stock, inFlight), gangBackoffs, withheld, spot };
+    return {
+      ...pool,
+      stock: underCeilings(afterDrawing(pool.stock, inFlight), state, claims),
+      gangBackoffs,
+      withheld,
+      spot,
+    };
   });
 }

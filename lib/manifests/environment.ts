@@ -30,16 +30,21 @@ function served({ kind, value }: RawObject): unknown {
 }
 
 /** Any version of the kind will do, and an object that names no namespace is in whichever is asked for. */
-function find(objects: readonly RawObject[], type: ResourceType, ref: ObjectRef): RawObject | undefined {
+function ofType(
+  objects: readonly RawObject[],
+  type: ResourceType,
+  namespace: string | undefined,
+): RawObject[] {
   const wanted = type.apiVersion.slice(0, Math.max(0, type.apiVersion.indexOf('/')));
-  return objects.findLast(
+  return objects.filter(
     ({ kind, group = wanted, value }) =>
       kind === type.kind &&
       group === wanted &&
-      String(plain(fieldAt(value, 'metadata', 'name'), true)) === ref.name &&
-      (!type.namespaced || (fieldAt(value, 'metadata', 'namespace') ?? ref.namespace) === ref.namespace),
+      (!type.namespaced || (fieldAt(value, 'metadata', 'namespace') ?? namespace) === namespace),
   );
 }
+
+const nameOf = ({ value }: RawObject): string => String(plain(fieldAt(value, 'metadata', 'name'), true));
 
 /** What a provider sees when there is no cluster: the objects of the input, and the flags. */
 export function fileEnvironment(
@@ -49,9 +54,14 @@ export function fileEnvironment(
 ): Environment {
   const objects: Environment['objects'] = {
     get<T>(type: ResourceType<T>, ref: ObjectRef) {
-      const found = find(input, type, ref);
+      const found = ofType(input, type, ref.namespace).findLast((each) => nameOf(each) === ref.name);
       // As with the API server's answers, the caller checks what it relies on.
       return Promise.resolve(found && (served(found) as T));
+    },
+    // Selectors are left to the caller.
+    list<T>(type: ResourceType<T>, options: { namespace?: string } = {}) {
+      const byName = new Map(ofType(input, type, options.namespace).map((each) => [nameOf(each), each]));
+      return Promise.resolve([...byName.values()].map((each) => served(each) as T));
     },
   };
   const facts: ClusterFacts = {

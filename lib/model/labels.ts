@@ -6,6 +6,8 @@ export const Label = {
   managed: 'updraft.dev/managed',
   nodePool: 'updraft.dev/nodepool',
   nodeClaim: 'updraft.dev/nodeclaim',
+  /** The group that a node belongs to, where Updraft only scales one. */
+  nodeGroup: 'updraft.dev/node-group',
   capacityType: 'updraft.dev/capacity-type',
   cpu: 'updraft.dev/instance-cpu',
   memory: 'updraft.dev/instance-memory',

@@ -37,6 +37,13 @@ export const CORDON_ANNOTATIONS = [
 /** Holds a deleted Node until it has been drained and its machine has ended. */
 export const NODE_FINALIZER = 'updraft.dev/termination';
 
+/** Lists, separated by commas, the labels that Updraft gave a group's Node, and that its siblings do not boot with. */
+export const ADDED_LABELS_ANNOTATION = 'updraft.dev/added-labels';
+
+export function addedLabels({ metadata }: Node): string[] {
+  return metadata?.annotations?.[ADDED_LABELS_ANNOTATION]?.split(',') ?? [];
+}
+
 /** What Updraft keeps of a Node. */
 export interface NodeRecord {
   readonly name: string;

@@ -8,6 +8,7 @@ import { intersectTerms, matchesNode } from '../model/node-terms.ts';
 import { admits, type PodShape } from '../model/pod-shape.ts';
 import { isRequired, type PodTerm } from '../model/pod-topology.ts';
 import type { Selector } from '../model/selector.ts';
+import { taintSets } from './pool.ts';
 import { sameTaint, tolerates, type Taint } from '../model/taints.ts';
 import { plan } from './plan.ts';
 import { mapPods, type KnownNode, type NamedShape, type Plan, type Pool, type Snapshot } from './types.ts';
@@ -45,7 +46,11 @@ function noWorseNode(snapshot: Snapshot, shape: PodShape, origin: KnownNode): Pa
     !shape.tolerations.some((each) => tolerates(each, taint)) &&
     !origin.taints.some((each) => sameTaint(each, taint));
   const worse = snapshot.pools
-    .filter(({ weight, shapes }) => weight < (own?.weight ?? -Infinity) || shapes[0]?.taints.some(isShunned))
+    .filter(
+      ({ weight, shapes }) =>
+        weight < (own?.weight ?? -Infinity) ||
+        (shapes.length > 0 && taintSets(shapes).every((taints) => taints.some(isShunned))),
+    )
     .map(({ name }) => name);
   const pools: Selector = worse.length > 0 ? [{ key: Label.nodePool, operator: 'NotIn', values: worse }] : [];
   if (own?.ignoresPreferences)

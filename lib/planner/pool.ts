@@ -1,5 +1,6 @@
 import type { NodePool } from '../api/node-pool.ts';
 import { findShape } from '../capacity/label-choices.ts';
+import { groupOf } from '../capacity/node-group.ts';
 import type { NodeShape, PromisedNode } from '../capacity/node-shape.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
 import { chargeFor } from '../capacity/prices.ts';
@@ -10,7 +11,7 @@ import type { PodShape } from '../model/pod-shape.ts';
 import { formatAmount } from '../model/quantity.ts';
 import { parseResources, sum } from '../model/resources.ts';
 import { satisfies } from '../model/selector.ts';
-import { firstUntolerated } from '../model/taints.ts';
+import { firstUntolerated, type Taint } from '../model/taints.ts';
 import { isSpot, SpotScores } from './spot.ts';
 import type { Pool } from './types.ts';
 
@@ -84,12 +85,21 @@ function labelsOfAll(shapes: readonly NodeShape[]): Labels {
   return common;
 }
 
+const knownTaintSets = new WeakMap<readonly NodeShape[], (readonly Taint[])[]>();
+
+/** The shapes of a pool share its taints, unless they come from node groups, each of which has its own. */
+export function taintSets(shapes: readonly NodeShape[]): (readonly Taint[])[] {
+  const sets = knownTaintSets.get(shapes) ?? [...new Set(shapes.map(({ taints }) => taints))];
+  knownTaintSets.set(shapes, sets);
+  return sets;
+}
+
 /** False if the taints or labels that all of a pool's nodes have keep the pod off, which spares a look at each shape. */
 export function mayAdmit(
   { shapes }: Pick<PoolShapes, 'shapes'>,
   { nodeTerms, tolerations }: PodShape,
 ): boolean {
-  if (!shapes[0] || firstUntolerated(shapes[0].taints, tolerations)) return false;
+  if (taintSets(shapes).every((taints) => firstUntolerated(taints, tolerations))) return false;
   const common = labelsOfAll(shapes);
   return nodeTerms.some(({ labels }) =>
     labels.every((requirement) => !Object.hasOwn(common, requirement.key) || satisfies(requirement, common)),
@@ -119,7 +129,10 @@ export function brokenLimit(
   machine: Spend & OfferingRef,
 ): string | undefined {
   const { capacity, price, priceUnknown, capacityType, zone } = machine;
-  if (pool.stock.get(stockKey(machine)) === 0) return `no ${capacityType} machine is left in ${zone}`;
+  if (pool.stock.get(stockKey(machine)) === 0) {
+    const group = groupOf(machine);
+    return group ? `group ${group} is at its maximum` : `no ${capacityType} machine is left in ${zone}`;
+  }
   for (const [name, limit] of Object.entries(pool.limits)) {
     const [used, more] = [pool.used[name] ?? 0, name === 'nodes' ? 1 : (capacity[name] ?? 0)];
     if (more === 0 || used + more <= limit) continue;

@@ -33,7 +33,7 @@ export interface Environment {
   /** Absent in `plan`, which only resolves and previews. */
   readonly client: KubeClient | undefined;
   /** Any object of the cluster, or of the input. */
-  readonly objects: Pick<KubeClient, 'get'>;
+  readonly objects: Pick<KubeClient, 'get' | 'list'>;
   /** Undefined when the object or the key does not exist. */
   readonly secret: (ref: KeyRef) => Promise<string | undefined>;
   readonly configMap: (ref: KeyRef) => Promise<string | undefined>;
@@ -54,7 +54,7 @@ function decoded(base64: string | undefined): string | undefined {
 
 /** Reads the Secrets and ConfigMaps of one namespace. */
 export function keyReaders(
-  objects: Environment['objects'],
+  objects: Pick<KubeClient, 'get'>,
   namespace: string,
 ): Pick<Environment, 'secret' | 'configMap'> {
   return {

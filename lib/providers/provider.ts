@@ -48,9 +48,11 @@ export interface OfferingScope {
   readonly capacityType?: CapacityType;
   /** The id of one reservation. */
   readonly reservation?: string;
+  /** The name of one node group. The refusal then speaks for no other, though it has the same type. */
+  readonly group?: string | undefined;
 }
 
-export type OneOffering = Required<Omit<OfferingScope, 'reservation'>>;
+export type OneOffering = Required<Omit<OfferingScope, 'reservation' | 'group'>>;
 
 /** Nothing was launched, so another offering may be tried. */
 export interface Unavailable {
@@ -107,6 +109,8 @@ export interface Machine {
   readonly reservation?: Labels;
   /** It runs nothing, but its disks are still paid for. It is ended, and never adopted. */
   readonly stopped?: boolean;
+  /** The node group that it is in. Others may have made it, so it is never collected. */
+  readonly group?: string;
   /** What `terminate` needs beside the provider id, if anything. */
   readonly parameters?: LaunchParameters;
 }
@@ -117,8 +121,37 @@ export type MachineRef = ({ readonly providerId: string } | { readonly claimUid:
   readonly parameters?: LaunchParameters;
 };
 
-/** `shutting-down` means that the cloud has begun to end the machine, and may take minutes over it. */
-export type Termination = 'gone' | 'terminating' | 'shutting-down';
+/**
+ * `shutting-down` means that the cloud has begun to end the machine, and may take minutes over it. `held` says why
+ * nothing has begun, so its node must stay closed and drained.
+ */
+export type Termination = 'gone' | 'terminating' | 'shutting-down' | { readonly held: string };
+
+/** A machine of a node group, whoever made it. */
+export interface GroupMember {
+  readonly providerId: string;
+  readonly group: string;
+  readonly parameters: LaunchParameters;
+}
+
+/**
+ * The layer of a provider whose types have a `group`. There, `launch` raises a count and takes one of the machines that
+ * follow, and `terminate` removes exactly its machine and lowers the count, but never below the group's minimum.
+ */
+export interface NodeGroups<Class extends NodeClass = NodeClass> {
+  /**
+   * Finishes changes of a count that were cut short, and takes back the launches that no claim waits for. Returns the
+   * machines of the class's groups that no launch needs, with or without tags.
+   */
+  members(nodeClass: Class, isLaunching: (claimUid: string) => boolean): Promise<GroupMember[]>;
+  /** Tags a member, after which `list` and `terminate` know it. False if it is no longer to be had. */
+  take(
+    member: GroupMember,
+    owner: Pick<Machine, 'pool' | 'nodeClass' | 'claim'> & OneOffering,
+  ): Promise<boolean>;
+  /** Undoes `take` or a launch's tags, and leaves the count as it is. */
+  leave(member: Omit<GroupMember, 'group'>): Promise<void>;
+}
 
 /** Where to look, for a provider whose machines are not all in one place. */
 export interface ListScope<Class extends NodeClass = NodeClass> {
@@ -143,6 +176,8 @@ export interface Provider<Class extends NodeClass = NodeClass> {
    * limits itself. So callers make any number of them at once.
    */
   readonly batchesCalls?: boolean;
+  /** It scales groups that others own, and makes no machine itself. */
+  readonly groups?: NodeGroups<Class>;
   /** Reads only. `catalog` holds the types of the InstanceCatalog that the class names, if it names one. */
   resolve(nodeClass: Class, catalog: readonly InstanceType[] | undefined): Promise<Resolution>;
   /**

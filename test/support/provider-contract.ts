@@ -50,7 +50,8 @@ export function providerContract<Class extends NodeClass>(
 
     afterEach(async () => {
       for (const provider of [ours, theirs]) {
-        for (const { providerId } of await list(provider)) await end(provider, { providerId });
+        for (const { providerId, parameters } of await list(provider))
+          await end(provider, { providerId, ...(parameters && { parameters }) });
       }
     });
 
@@ -177,7 +178,10 @@ export function providerContract<Class extends NodeClass>(
       const outcome = await settle(ours, { ...launching, nodeClass });
       if (outcome.kind !== 'unavailable') throw new Error(`not refused: ${JSON.stringify(outcome)}`);
       expect(outcome.scope).toMatchObject({ instanceType });
-      expect({ instanceType, zone, capacityType }).toMatchObject(JSON.parse(JSON.stringify(outcome.scope)));
+      const group = launching.instanceType.group?.name;
+      expect({ instanceType, zone, capacityType, group }).toMatchObject(
+        JSON.parse(JSON.stringify(outcome.scope)),
+      );
       expect(outcome.retryAfter).toBeGreaterThan(0);
       expect(await list(ours)).toEqual([]);
 

@@ -94,6 +94,7 @@ spec:
                               type: string
                               enum:
                                 - AzureNodeClass
+                                - ClusterAPIGroupNodeClass
                                 - ClusterAPINodeClass
                                 - EC2NodeClass
                                 - QemuNodeClass

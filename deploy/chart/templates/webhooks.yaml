@@ -41,7 +41,7 @@ webhooks:
       {{- else }}
       - apiGroups: [updraft.dev]
         apiVersions: [v1]
-        resources: [nodepools, nodeoverlays, balloons, instancecatalogs, azurenodeclasses, clusterapinodeclasses, ec2nodeclasses, qemunodeclasses, simulatednodeclasses]
+        resources: [nodepools, nodeoverlays, balloons, instancecatalogs, azurenodeclasses, clusterapigroupnodeclasses, clusterapinodeclasses, ec2nodeclasses, qemunodeclasses, simulatednodeclasses]
         operations: [CREATE, UPDATE]
       - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE] }
       - apiGroups: [apps]

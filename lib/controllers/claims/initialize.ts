@@ -2,6 +2,7 @@ import { findCondition, type Finding } from '../../api/conditions.ts';
 import { bootSettings, hugepagesOf } from '../../capacity/boot-settings.ts';
 import type { ClaimRecord } from '../../capacity/claim-record.ts';
 import { presentRevision } from '../../capacity/instance-type.ts';
+import { groupOf } from '../../capacity/node-group.ts';
 import { describeOffering } from '../../capacity/node-shape.ts';
 import type { Unreadiness } from '../../capacity/readiness.ts';
 import { runsNothing } from '../../fleet/host.ts';
@@ -18,6 +19,7 @@ import { updateNode, updateSpec, updateStatus, type Writer } from '../writes.ts'
 import { countInitialized, countMissedDeadline } from './failures.ts';
 import { holdFor } from './hold.ts';
 import { giveUpOn, watchBoot, type Lifecycle } from './launch.ts';
+import { memberMetadata } from './member-labels.ts';
 import { withCloudLabels } from './placement.ts';
 
 /**
@@ -34,18 +36,25 @@ export function needsRegistering(claim: ClaimRecord, node: NodeRecord): boolean 
  * removed them already.
  */
 export async function registerNode(deps: Lifecycle, claim: ClaimRecord, node: NodeRecord): Promise<void> {
-  const promised = bootSettings(claim.shape, claim.name).labels;
+  const isMember = groupOf(claim.shape) !== undefined;
+  // A group's node has the taints that it booted with, and may run pods already.
+  const taints = isMember ? [] : claim.shape.taints;
   const annotations = deps.cluster.pools.get(claim.pool)?.pool.spec.template.metadata.annotations;
   await updateNode(deps, node, (live) => {
     const kept = (live.spec?.taints ?? []).filter(
-      (taint) => !isUnregisteredTaint(taint) && !claim.shape.taints.some((each) => sameTaint(each, taint)),
+      (taint) => !isUnregisteredTaint(taint) && !taints.some((each) => sameTaint(each, taint)),
     );
     const { metadata, spec } = withHold(holdFor(deps, claim, node), {
       ...live,
-      spec: { ...live.spec, taints: [...kept, ...claim.shape.taints] },
+      spec: { ...live.spec, taints: [...kept, ...taints] },
     });
+    const own = isMember ? memberMetadata(deps, claim, live) : undefined;
+    const promised = own?.labels ?? bootSettings(claim.shape, claim.name).labels;
     const labels = withCloudLabels(promised, live.metadata?.labels ?? {});
-    return { metadata: { labels, annotations: { ...annotations, ...metadata.annotations } }, spec };
+    return {
+      metadata: { labels, annotations: { ...annotations, ...own?.annotations, ...metadata.annotations } },
+      spec,
+    };
   });
   const findings = [
     ...(claim.adopted ? [{ type: 'Launched', holds: true, reason: 'Adopted' }] : []),

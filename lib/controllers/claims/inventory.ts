@@ -96,7 +96,8 @@ async function takeStock(deps: Deps, kind: string): Promise<Requeue> {
     const host = cluster.hosts.hostOf(machine);
     const claim = cluster.hosts.claimOf(machine);
     if (claim) await followReservation(deps, claim, machine);
-    if (claim || unsettled.has(machine.claim.uid)) continue;
+    // The members controller adopts a group's machines, and nothing collects them.
+    if (claim || machine.group || unsettled.has(machine.claim.uid)) continue;
     if (!host || machine.stopped) orphans.push(machine);
     else if (!host.node.deleting) await adopt(deps, kind, machine, host.node);
   }

@@ -25,7 +25,7 @@ import { leavingTaint, setLeavingTaint } from './node-taints.ts';
 import { releaseNode, setNodeFinalizer } from './nodes.ts';
 
 /** A cloud sends no event when a machine has ended, so it is asked this often. */
-const ASK_CLOUD_EVERY = { terminating: 2 * SECOND, 'shutting-down': 10 * SECOND };
+const ASK_CLOUD_EVERY = { terminating: 2 * SECOND, 'shutting-down': 10 * SECOND, held: 5 * SECOND };
 /** A node with few pods is drained at once, but a cloud's controller needs a moment to take it out of the load balancers. */
 const LOAD_BALANCER_LAG = 5 * SECOND;
 const WHILE_STALE = 2 * SECOND;
@@ -189,6 +189,11 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
   const machine = claim.providerId ? { providerId: claim.providerId } : { claimUid: claim.uid };
   const ending = provider.terminate({ ...machine, parameters: claim.launch?.parameters });
   const state = await awaitCloud(deps, provider, ending);
+  if (typeof state === 'object') {
+    // The node may join or gain pods meanwhile, so each try begins with the drain.
+    await updateStatus(deps, claim, [{ type: 'Ready', holds: false, reason: 'Held', message: state.held }]);
+    return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY.held) };
+  }
   if (state !== 'gone') {
     // A machine that never ends must not hold up the deletion of its claim's CRD.
     const holdsUp = isEnding && (await vanishingDefinition(deps.client, [NodeClaims]));

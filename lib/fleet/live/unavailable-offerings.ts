@@ -18,9 +18,10 @@ const SCARCE_FOR = 30 * MINUTE;
 /** Returns the key of a refusal. It changes when the class is edited, so that every offering is tried again. */
 function refusalKey(
   { metadata }: NodeClass,
-  { instanceType, zone, capacityType, reservation }: OfferingScope,
+  { instanceType, zone, capacityType, reservation, group }: OfferingScope,
 ): string {
-  return [metadata.uid, metadata.generation, instanceType, zone, capacityType, reservation].join('/');
+  const offerings = group ?? [instanceType, zone, capacityType, reservation].join('/');
+  return [metadata.uid, metadata.generation, offerings].join('/');
 }
 
 function scopesOf(shape: PromisedNode): OfferingScope[] {
@@ -29,6 +30,8 @@ function scopesOf(shape: PromisedNode): OfferingScope[] {
       [shape.capacityType, undefined].map((capacityType) => ({ instanceType, zone, capacityType })),
     ),
   );
+  const group = shape.labels[Label.nodeGroup];
+  if (group !== undefined) return [{ group }, ...scopes];
   const reservation = shape.capacityType === 'reserved' && shape.labels[Label.reservationId];
   return reservation ? [{ reservation }, ...scopes] : scopes;
 }

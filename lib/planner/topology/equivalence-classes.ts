@@ -1,3 +1,4 @@
+import { groupOf } from '../../capacity/node-group.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
 import { NO_STORAGE } from '../../model/storage.ts';
 import type { PodGroup } from '../classes.ts';
@@ -58,8 +59,11 @@ export function classify(
   const daemons = daemonSets.filter(
     ({ shape }) => market.runs(shape) || nodes.some((node) => runsDaemon(node, shape)),
   );
-  // All the nodes of a pool have the same taints.
-  const sites = [...[...market.byPool.values()].flatMap(([first]) => first?.shape ?? []), ...nodes];
+  // All the nodes of a pool have the same taints, unless they come from node groups.
+  const offered = [...market.byPool.values()].flatMap((offers) =>
+    offers[0] && groupOf(offers[0].shape) ? offers : offers.slice(0, 1),
+  );
+  const sites = [...offered.map(({ shape }) => shape), ...nodes];
   const hasSoftTaints = sites.some(({ taints }) =>
     taints.some(({ effect }) => effect === 'PreferNoSchedule'),
   );

@@ -1,6 +1,7 @@
 import { findCondition, holds } from '../../api/conditions.ts';
 import { RELEASED } from '../../api/node-claim.ts';
 import type { ClaimRecord } from '../../capacity/claim-record.ts';
+import { groupOf } from '../../capacity/node-group.ts';
 import { someOf } from '../../model/messages.ts';
 import { podsOfSecondScheduler, type Installation, type Tagged } from './inventory.ts';
 
@@ -22,6 +23,8 @@ function unlistedClaims({ cluster }: Installation, tagged: readonly Tagged[]): C
     (claim) =>
       cluster.hosts.hostOf(claim)?.node.ready &&
       !listed.has(claim.providerId ?? '') &&
+      // A group's machine is released in either mode, and its owner may have ended it.
+      groupOf(claim.shape) === undefined &&
       // A Node stays Ready for a while after its machine was told to end.
       findCondition(claim.conditions, 'Ready')?.reason !== 'Terminating',
   );

@@ -4,6 +4,7 @@ import { PAUSED } from '../../api/disruption.ts';
 import { CLAIM_FINALIZER, NodeClaims, RELEASED } from '../../api/node-claim.ts';
 import { NodePools } from '../../api/node-pool.ts';
 import type { ClaimRecord } from '../../capacity/claim-record.ts';
+import { groupOf } from '../../capacity/node-group.ts';
 import { isConflict, isNotFound } from '../../kube/errors.ts';
 import { isClosedByUpdraft } from '../../model/hold.ts';
 import type { NodeRecord } from '../../model/node-record.ts';
@@ -92,7 +93,9 @@ export async function releaseRound(installation: Installation, tagged: readonly 
   const { hosts, caches } = installation.cluster;
   const unclaimed = tagged.filter(({ machine }) => !hosts.claimOf(machine));
   await forEach(installation, unclaimed, ({ provider, machine }) =>
-    usableNode(installation, machine) ? provider.release(machine) : provider.terminate(machine),
+    machine.group || usableNode(installation, machine)
+      ? provider.release(machine)
+      : provider.terminate(machine),
   );
   const listed = new Map(tagged.map(({ machine }) => [machine.providerId, machine]));
   await forEach(installation, caches.claims.values(), (claim) =>
@@ -100,20 +103,26 @@ export async function releaseRound(installation: Installation, tagged: readonly 
   );
 }
 
-/** The worker's own drain, so PodDisruptionBudgets and protected pods are respected. */
+/**
+ * The worker's own drain, so PodDisruptionBudgets and protected pods are respected. A node group outlasts Updraft, and
+ * keeps its nodes.
+ */
 export async function drainRound(installation: Installation, tagged: readonly Tagged[]): Promise<void> {
   const { hosts, caches } = installation.cluster;
   const unclaimed = tagged.filter(({ machine }) => !hosts.claimOf(machine));
   await forEach(installation, unclaimed, ({ kind, provider, machine }) => {
+    if (machine.group) return provider.release(machine);
     const node = hosts.hostOf(machine)?.node;
     return node && !machine.stopped
       ? installation.claims.adopt(kind, machine, node)
       : provider.terminate(machine);
   });
   const why = { reason: 'Uninstalling', message: 'Updraft is being uninstalled' };
-  await forEach(installation, caches.claims.values(), (claim) =>
-    claim.deletedAt ? installation.claims.terminate(claim) : installation.claims.remove(claim, why),
-  );
+  const listed = new Map(tagged.map(({ machine }) => [machine.providerId, machine]));
+  await forEach(installation, caches.claims.values(), (claim) => {
+    if (groupOf(claim.shape)) return releaseClaim(installation, claim, listed.get(claim.providerId ?? ''));
+    return claim.deletedAt ? installation.claims.terminate(claim) : installation.claims.remove(claim, why);
+  });
 }
 
 /** Frees the Nodes that no claim led to, such as one whose claim lost its finalizer by hand. */

@@ -1,4 +1,5 @@
 import { findCondition } from '../../api/conditions.ts';
+import { groupOf } from '../../capacity/node-group.ts';
 import { describeOffering } from '../../capacity/node-shape.ts';
 import { formatDuration } from '../../model/duration.ts';
 import { someOf } from '../../model/messages.ts';
@@ -34,8 +35,9 @@ function describeWork(
   mode: UninstallOptions['mode'],
 ): string[] {
   const { caches, hosts } = installation.cluster;
-  const fate = (machine: { readonly providerId: string | undefined }): string => {
+  const fate = (machine: { readonly providerId: string | undefined }, group: string | undefined): string => {
     const node = usableNode(installation, machine);
+    if (group && (node || !hosts.claimOf(machine))) return `leave in group ${group}`;
     if (!node) return 'end, as it has no usable node,';
     if (mode === 'drain') return 'drain and end';
     return node.deleting ? 'untag and keep, though its Node was deleted and will go,' : 'untag and keep';
@@ -46,9 +48,11 @@ function describeWork(
       .map(({ metadata }) => `delete Balloon ${metadata.namespace}/${metadata.name}`),
     ...caches.claims
       .values()
-      .map((claim) => `${fate(claim)} ${claim.name}: ${describeOffering(claim.shape)}`),
+      .map((claim) => `${fate(claim, groupOf(claim.shape))} ${claim.name}: ${describeOffering(claim.shape)}`),
     ...tagged.flatMap(({ machine }) =>
-      hosts.claimOf(machine) ? [] : `${fate(machine)} ${machine.providerId}, which has no claim`,
+      hosts.claimOf(machine)
+        ? []
+        : `${fate(machine, machine.group)} ${machine.providerId}, which has no claim`,
     ),
     ...caches.pools.values().map(({ metadata }) => `delete NodePool ${metadata.name}`),
   ];
