@@ -157,4 +157,5 @@ test('Cluster API does not drain again, so a budgeted pod that came back holds n
 
   await sandbox.kubectl(['delete', 'nodeclaims', '--all', '--wait=false']);
   await until('the Machine to go', async () => !(await client.get(kinds.Machines, { namespace, name })));
+  expect(infrastructure.killed).toContainEqual(expect.stringMatching(/^stubborn-/));
 });
