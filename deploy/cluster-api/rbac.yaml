@@ -3,6 +3,7 @@
 # - Replace "fleet" with your Cluster's namespace.
 # - Replace the AWS and kubeadm kinds with your own, in the ClusterRole too. Mind the group: those of CAPV's
 #   supervisor are in vmware.infrastructure.cluster.x-k8s.io.
+# - On Azure, also allow get on azureclusters and their CRD. A class with no catalog reads its region there.
 # - Leave out the Role, and its binding, of a kind of node class that you do not use.
 # - If Updraft runs in the management cluster itself, make its own ServiceAccount the subject of each binding.
 apiVersion: v1
@@ -57,12 +58,16 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters]
     verbs: [get]
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: [kubeadmcontrolplanes]
+    verbs: [get]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments, machinepools]
     verbs: [get, list, patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
     verbs: [get, list, patch, delete]
+  # No other bootstrap provider's objects are read for a group.
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: [kubeadmconfigs, kubeadmconfigtemplates]
     verbs: [get]

@@ -12,6 +12,11 @@
 {{- $_ := set $kinds $key $list }}
 {{- end }}
 {{- $cloned := concat $kinds.bootstrapConfigs $kinds.infrastructureMachines }}
+{{- /* A class with no catalog takes Azure's region from the AzureCluster. */}}
+{{- $isAzure := false }}
+{{- range concat $kinds.infrastructureMachines $kinds.infrastructureMachinePools }}
+{{- $isAzure = or $isAzure (hasPrefix "azure" .plural) }}
+{{- end }}
 {{- $writes := not .Values.shadow }}
 {{- if not $api.groupsOnly }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -19,6 +24,9 @@ kind: Role
 metadata: { name: updraft-machines, namespace: {{ quote $api.namespace }} }
 rules:
   - { apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get] }
+  {{- if $isAzure }}
+  - { apiGroups: [infrastructure.cluster.x-k8s.io], resources: [azureclusters], verbs: [get] }
+  {{- end }}
   - { apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list{{ if $writes }}, create, patch, delete{{ end }}] }
   {{- range $kinds.controlPlanes }}
   - { apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get] }
@@ -40,12 +48,16 @@ kind: Role
 metadata: { name: updraft-groups, namespace: {{ quote $api.namespace }} }
 rules:
   - { apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get] }
+  {{- if $isAzure }}
+  - { apiGroups: [infrastructure.cluster.x-k8s.io], resources: [azureclusters], verbs: [get] }
+  {{- end }}
   - { apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinepools], verbs: [get, list{{ if $writes }}, patch{{ end }}] }
   - { apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list{{ if $writes }}, patch, delete{{ end }}] }
-  {{- range $cloned }}
+  - { apiGroups: [bootstrap.cluster.x-k8s.io], resources: [kubeadmconfigs, kubeadmconfigtemplates], verbs: [get] }
+  {{- range $kinds.infrastructureMachines }}
   - { apiGroups: [{{ .group }}], resources: [{{ .templates }}], verbs: [get] }
   {{- end }}
-  {{- range concat $kinds.bootstrapConfigs $kinds.infrastructureMachinePools }}
+  {{- range concat $kinds.controlPlanes $kinds.infrastructureMachinePools }}
   - { apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get] }
   {{- end }}
 {{ include "updraft.binding" (dict "root" . "kind" "Role" "role" "updraft-groups" "namespace" $api.namespace) }}
@@ -60,6 +72,9 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get]
     resourceNames:
+      {{- if $isAzure }}
+      - azureclusters.infrastructure.cluster.x-k8s.io
+      {{- end }}
       {{- range $cloned }}
       - {{ .plural }}.{{ .group }}
       - {{ .templates }}.{{ .group }}

@@ -17,10 +17,10 @@ test('the chart grants what rbac.yaml does, but for the patches of a release, wh
     expect(chart(name)).toEqual(grantsOf(file, name).filter((grant) => !isForRelease(grant)));
 });
 
-test('a kind may name its group, and events are read only for CAPG', async () => {
+test('a kind may name its group, and CAPG and CAPZ get what they alone need', async () => {
   const supervisor = 'vmware.infrastructure.cluster.x-k8s.io';
   const chart = await rendered({
-    infrastructureMachines: [`vspheremachines.${supervisor}`, 'gcpmachines'],
+    infrastructureMachines: [`vspheremachines.${supervisor}`, 'gcpmachines', 'azuremachines'],
     bootstrapConfigs: ['rke2configs'],
   });
   expect(chart('updraft-machines')).toEqual(
@@ -29,6 +29,7 @@ test('a kind may name its group, and events are read only for CAPG', async () =>
       `patch vspheremachinetemplates.${supervisor}`,
       'get rke2configtemplates.bootstrap.cluster.x-k8s.io',
       'list events.',
+      'get azureclusters.infrastructure.cluster.x-k8s.io',
     ]),
   );
   expect(chart('updraft-machine-kinds').join()).toContain(`vspheremachinetemplates.${supervisor}`);
