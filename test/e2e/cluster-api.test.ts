@@ -123,7 +123,13 @@ describe('a cluster that manages itself', () => {
     const [spared, ...reclaimed] = await management.machines();
     for (const machine of reclaimed) {
       await fake.reclaim(machine);
-      await sandbox.client.delete(Nodes, { name: machine.metadata.name });
+      const status = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
+      await sandbox.client.patch(
+        Nodes,
+        { name: machine.metadata.name },
+        { status },
+        { subresource: 'status' },
+      );
     }
     const markets = async () =>
       sorted((await management.machines()).map(({ metadata }) => metadata.labels[CAPACITY_TYPE])).join();

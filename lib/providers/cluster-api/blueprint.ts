@@ -100,6 +100,19 @@ function missing({ management, spec }: Source, field: string, ref: { kind: strin
   throw new CapiRefusal(field, `${ref.kind} ${spec.cluster.namespace}/${ref.name} ${cause}`);
 }
 
+/**
+ * For a Cluster that was not found: throws a Refusal if an older Cluster API has it. A role holds for every version of
+ * a kind, so this needs no right to read the CRD.
+ */
+export async function refuseOlderApi(
+  { objects }: Management,
+  cluster: Source['spec']['cluster'],
+): Promise<void> {
+  if (!(await objects.get(resourceType('cluster.x-k8s.io/v1beta1', Clusters.kind), cluster))) return;
+  const message = `Cluster ${cluster.name} is not served as ${Clusters.apiVersion}: upgrade Cluster API to 1.11 or later`;
+  throw new CapiRefusal('spec.cluster', message);
+}
+
 async function readCluster(source: Source): Promise<CapiCluster> {
   const { name } = source.spec.cluster;
   const ref = { apiGroup: 'cluster.x-k8s.io', kind: Clusters.kind, name, type: Clusters };
@@ -109,12 +122,8 @@ async function readCluster(source: Source): Promise<CapiCluster> {
   if (cluster) return cluster;
   // A plan needs only the templates.
   if (!source.management.client) return clusterSchema.parse({ metadata: { name } });
-  // A role holds for every version of a kind, so this needs no right to read the CRD.
-  const older = resourceType('cluster.x-k8s.io/v1beta1', Clusters.kind);
-  if (!(await find(source, 'spec.cluster', { ...ref, type: older }, z.object({}))))
-    return missing(source, 'spec.cluster', ref);
-  const message = `Cluster ${name} is not served as ${Clusters.apiVersion}: upgrade Cluster API to 1.11 or later`;
-  throw new CapiRefusal('spec.cluster', message);
+  await refuseOlderApi(source.management, source.spec.cluster);
+  return missing(source, 'spec.cluster', ref);
 }
 
 /** The newest version that a Machine may have. */

@@ -9,7 +9,7 @@ const PATIENCE_WITH_ERRORS = 2 * MINUTE;
 /** By default, Kubernetes evicts the pods of a Node that has been silent for this long. */
 const LONGEST_SILENCE = 5 * MINUTE;
 /** The reasons of InfrastructureReady that leave no doubt: two of CAPA's, and Cluster API's own. */
-const ENDED = ['InstanceTerminated', 'InstanceStopped', 'Deleted'];
+const ENDED = ['InstanceTerminated', 'InstanceStopped', 'ObjectDeleted'];
 
 const SHORTEST_REFUSAL = 3 * MINUTE;
 const LONGEST_DETAIL = 300;

@@ -93,7 +93,7 @@ describe('a Machine that had a Node', () => {
 
   test.each([
     ['CAPA says that it was terminated', [infrastructure('False', 'InstanceTerminated')]],
-    ['its infrastructure machine was deleted', [infrastructure('False', 'Deleted')]],
+    ['its infrastructure machine was deleted', [infrastructure('False', 'ObjectDeleted')]],
     ['its Node is deleted and its infrastructure is not ready', [down, deleted]],
     ['it has failed and its Node is deleted', [up, deleted], FAILED],
     ['it has failed and its Node has long been silent', [up, node('Unknown', 'NodeReadyUnknown', 5)], FAILED],
