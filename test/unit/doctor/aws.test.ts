@@ -252,16 +252,6 @@ describe('the queue', () => {
     ['fail', 'system/karpenter reads the queue notices too', () => (cluster.others = [karpenter(2)])],
     ['warn', 'so it buys none', () => buyWithoutQueue('spot', 'on-demand')],
     ['fail', 'so it can buy nothing', () => buyWithoutQueue('spot')],
-    [
-      'fail',
-      'so it can buy nothing',
-      () => {
-        buyWithoutQueue('spot');
-        const { template } = cluster.pools[0].spec;
-        template.spec.requirements = [];
-        template.metadata = { labels: { 'updraft.dev/capacity-type': 'spot' } };
-      },
-    ],
     ['warn', 'ends undrained', () => [buyWithoutQueue('spot'), (cluster.spec.allowSpotWithoutQueue = true)]],
     ['unknown', 'is not known', () => [buyWithoutQueue('spot'), (cluster.serve.envFrom = [{}])]],
   ])('is %s with "%s"', async (result, words, change) => {
@@ -295,6 +285,11 @@ test.each([
   cluster.pools = pools;
   const findings = (await examine()).filter(({ check }) => check === 'aws-quota');
   expect(findings).toMatchObject(only('aws-quota', result, words));
+});
+
+test("the quota follows a type that the pool's template sets as a label", async () => {
+  cluster.pools[0].spec.template.metadata = { labels: { 'node.kubernetes.io/instance-type': 'g5.xlarge' } };
+  expect(await problems()).toMatchObject(only('aws-quota', 'fail', G));
 });
 
 describe('running nodes', () => {
