@@ -1,15 +1,10 @@
 import { z } from 'zod';
 import { parseVersion } from '../model/version.ts';
+import { clusterApiFields, objectNameField } from './cluster-api-fields.ts';
 import { conditionsOnly } from './conditions.ts';
-import { checked, duration, metadata, price, UNTYPED } from './fields.ts';
+import { checked, metadata, price, UNTYPED } from './fields.ts';
 import { cachedImages } from './boot-fields.ts';
 import { defineKind } from './kind.ts';
-
-const name = checked(z.string().max(253), (value) =>
-  /^[a-z\d]([a-z\d.-]*[a-z\d])?$/.test(value)
-    ? undefined
-    : `"${value}" is not a name: use lower-case letters, digits, dashes and dots`,
-);
 
 const templateKind = checked(z.string().max(63), (value) =>
   /^[A-Z][A-Za-z\d]*Template$/.test(value)
@@ -28,11 +23,11 @@ const version = checked(z.string(), (value) =>
   parseVersion(value)?.numbers.length === 3 ? undefined : `"${value}" is not a version such as v1.34.3`,
 );
 
-const templateName = name.describe("The template's name, in the Cluster's namespace.");
+const templateName = objectNameField.describe("The template's name, in the Cluster's namespace.");
 
 const size = z.strictObject({
   instanceType: z.string().min(1).describe("The type's name in the catalog."),
-  templateName: name
+  templateName: objectNameField
     .optional()
     .describe('A template of the same kind, which this type is cloned from instead.'),
   patch: z
@@ -48,29 +43,20 @@ const sizes = checked(z.array(size).max(200), (all) => {
 });
 
 const spec = z.strictObject({
-  cluster: z
-    .strictObject({
-      name: name.describe("The Cluster's name."),
-      namespace: name.describe('Its namespace, which also holds the templates and the Machines.'),
-    })
-    .describe('The Cluster object that stands for the cluster Updraft runs in.'),
-  kubeconfigSecretRef: z
-    .strictObject({
-      name: name.describe("The Secret's name, in Updraft's own namespace."),
-      key: z.string().min(1).default('value').describe('The key that holds the kubeconfig.'),
-    })
-    .optional()
-    .describe('Leads to a separate management cluster. It may name no command, auth provider or file.'),
+  cluster: clusterApiFields.cluster,
+  kubeconfigSecretRef: clusterApiFields.kubeconfigSecretRef,
   infrastructureTemplateRef: z
     .strictObject({
-      apiGroup: name.default('infrastructure.cluster.x-k8s.io').describe("The template's API group."),
+      apiGroup: objectNameField
+        .default('infrastructure.cluster.x-k8s.io')
+        .describe("The template's API group."),
       kind: templateKind.describe('As in AWSMachineTemplate.'),
       name: templateName,
     })
     .describe('Cloned for each machine, with the chosen type and spot setting.'),
   bootstrapTemplateRef: z
     .strictObject({
-      apiGroup: name.default('bootstrap.cluster.x-k8s.io').describe("The template's API group."),
+      apiGroup: objectNameField.default('bootstrap.cluster.x-k8s.io').describe("The template's API group."),
       kind: templateKind.default('KubeadmConfigTemplate').describe('As in RKE2ConfigTemplate.'),
       name: templateName,
     })
@@ -110,9 +96,7 @@ const spec = z.strictObject({
     .boolean()
     .default(true)
     .describe("Whether an offering's zone becomes the Machine's failure domain."),
-  machineTimeout: duration
-    .default('10m')
-    .describe('How long a Machine may be without a Node before another offering is tried.'),
+  machineTimeout: clusterApiFields.machineTimeout,
 });
 
 const schema = z

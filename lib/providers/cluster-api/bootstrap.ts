@@ -3,12 +3,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import { bootSettings, hugepagesOf } from '../../capacity/boot-settings.ts';
-import { describeTaint, UNREGISTERED_TAINT } from '../../model/taints.ts';
+import { describeTaint, UNREGISTERED_TAINT, type Taint } from '../../model/taints.ts';
 import type { KubeletArgument } from '../bootstrap/kubelet.ts';
 import type { LaunchRequest } from '../provider.ts';
 import type { BootstrapDialect } from './bootstrap-dialect.ts';
 import { eks, nodeadm } from './eks.ts';
 import type { Fields } from './fields.ts';
+import { UNINITIALIZED_TAINT } from './kinds.ts';
 import { kubeadm } from './kubeadm.ts';
 import { k3s, rke2 } from './rancher.ts';
 import { CapiRefusal } from './refusal.ts';
@@ -42,10 +43,15 @@ export function whyFixed({ kind }: TemplateRef): string | undefined {
   return DIALECTS.has(kind) ? undefined : `a ${kind} is cloned unchanged`;
 }
 
+/** Where a kind keeps its taints is unknown, so the key may be anywhere in the template. */
+function mentions(template: Fields, { key }: Taint): boolean {
+  return JSON.stringify(template).includes(key);
+}
+
 /** Throws a Refusal for a template whose machines could not come up as planned. */
 export function checkBootstrap(ref: TemplateRef, template: Fields, version: string | undefined): void {
   const fixed = whyFixed(ref);
-  if (fixed && !JSON.stringify(template).includes(UNREGISTERED_TAINT.key)) {
+  if (fixed && !mentions(template, UNREGISTERED_TAINT)) {
     const taint = describeTaint(UNREGISTERED_TAINT);
     throw new CapiRefusal(
       FIELD,
@@ -73,5 +79,14 @@ export function bootstrapSpec(
   // A claim may have been planned before the class took this kind.
   if (!isDeepStrictEqual(settings.hugepages, hugepagesOf(instanceType)))
     throw new CapiRefusal(FIELD, `${whyFixed(ref)}, so it cannot reserve an overlay's hugepages`);
+  // A startup taint cannot be added later, since its owner may have lifted it by then.
+  const lacking = shape.startupTaints.find(
+    (taint) => taint.key !== UNINITIALIZED_TAINT.key && !mentions(template, taint),
+  );
+  if (lacking)
+    throw new CapiRefusal(
+      FIELD,
+      `${whyFixed(ref)}, so it cannot carry the pool's startup taint ${describeTaint(lacking)}: add that to ${ref.name}`,
+    );
   return template;
 }

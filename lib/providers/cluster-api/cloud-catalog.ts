@@ -1,8 +1,10 @@
 // The types and prices of AWS and Azure, as far as they can be known with no credentials.
+import { LRUCache } from 'lru-cache';
 import { BUILTIN_CATALOG, builtinCatalog } from '../../capacity/builtin-catalog.ts';
 import { catalogTypes, type InstanceType, type Offering } from '../../capacity/instance-type.ts';
 import { hasStatus } from '../../kube/errors.ts';
 import { Label, type CapacityType } from '../../model/labels.ts';
+import { pickResources } from '../../model/resources.ts';
 import { describeError } from '../../runtime/logger.ts';
 import { commonSizes } from '../azure/common-sizes.ts';
 import { endpointsOf } from '../azure/connection.ts';
@@ -16,6 +18,7 @@ import type { Management } from './management.ts';
 import { CapiRefusal } from './refusal.ts';
 
 const FIELD = 'spec.catalog';
+const MOST_CLUSTERS = 16;
 const MARKETS = ['on-demand', 'spot'] as const;
 
 export interface CloudCatalog {
@@ -100,7 +103,9 @@ function onAws(zones: readonly string[]): CloudCatalog {
       const known = type.offerings.map(({ zone }) => zone);
       const here =
         region === home ? known.filter((zone) => zones.length === 0 || zones.includes(zone)) : zones;
-      return offered(type, region, here, priceOf);
+      // CAPA attaches no EFA, and only a cluster with security groups for pods has their interfaces.
+      const capacity = pickResources(type.capacity, (name) => !name.startsWith('vpc.amazonaws.com/'));
+      return offered({ ...type, capacity }, region, here, priceOf);
     })
     .filter(({ offerings }) => offerings.length > 0);
   const source =
@@ -137,6 +142,11 @@ async function azureLocation({ management, namespace, cluster }: ClusterPlace): 
 
 export class CloudCatalogs {
   readonly #azurePrices: AzurePrices;
+  /** By the Cluster's zones. A class is resolved every few seconds, and these never change. */
+  readonly #onAws = new LRUCache<string, CloudCatalog, readonly string[]>({
+    max: MOST_CLUSTERS,
+    memoMethod: (_key, _stale, { context }) => onAws(context),
+  });
 
   constructor(environment: Environment) {
     this.#azurePrices = new AzurePrices(environment);
@@ -153,7 +163,7 @@ export class CloudCatalogs {
         FIELD,
         `is needed while Cluster ${cluster.metadata.name} lists no failure domains, which tell its region and zones`,
       );
-    return onAws(domains);
+    return this.#onAws.memo(domains.join(), { context: domains });
   }
 
   async #onAzure(location: string, domains: readonly string[]): Promise<CloudCatalog> {

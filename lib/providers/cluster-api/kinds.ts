@@ -124,6 +124,7 @@ const fieldManager = z.object({
 const storedMetadata = z.object({
   name: z.string().default(''),
   uid: z.string().optional(),
+  labels: textMap,
   generation: z.number().optional(),
   resourceVersion: z.string().optional(),
   ownerReferences: z.array(ownerReference).default([]),

@@ -172,7 +172,7 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
     return {
       kind: 'resolved',
       ...resolved,
-      notes: [...notes, ...ownerNotes(blueprint, spec.cluster.namespace)],
+      notes: [...notes, ...(resolved.notes ?? []), ...ownerNotes(blueprint, spec.cluster.namespace)],
     };
   }
 

@@ -6,7 +6,7 @@ import { didYouMean, someOf } from '../../model/messages.ts';
 import { NO_ZONE } from '../azure/names.ts';
 import { leastOverheadOf } from '../reservations.ts';
 import { infrastructureRevision, pauseOf, type MachineBlueprint } from './blueprint.ts';
-import { checkBootstrap, templateFlags } from './bootstrap.ts';
+import { checkBootstrap, templateFlags, whyFixed } from './bootstrap.ts';
 import { lastItems } from './bootstrap-dialect.ts';
 import { templateDiskPrice } from './disks.ts';
 import { estimated } from './estimates.ts';
@@ -120,6 +120,16 @@ function revisionFor(spec: ClassSpec, { type, template }: SizedType): Revision {
   };
 }
 
+/** A ClusterClass does not edit a template of its own: it makes one with a new name, and deletes the old. */
+function topologyNotes({ infrastructure, sizeTemplates, bootstrap }: MachineBlueprint): string[] {
+  return [infrastructure, ...sizeTemplates.values(), bootstrap]
+    .filter(({ stored }) => Object.hasOwn(stored.labels, 'topology.cluster.x-k8s.io/owned'))
+    .map(
+      ({ stored: { kind, name } }) =>
+        `${kind} ${name} belongs to the Cluster's topology, whose next change deletes it and stops this class's launches: use a copy without the topology's labels`,
+    );
+}
+
 /** The catalog, narrowed to what the class, its templates and its Cluster allow. Throws a Refusal if that is nothing. */
 export function resolveCapiClass(
   spec: ClassSpec,
@@ -169,7 +179,9 @@ export function resolveCapiClass(
     revision: { ...revision, ...(spec.instanceType !== undefined && typeRevision(spec.instanceType)) },
     bootProfile: `cluster-api/${digest(revision)}`,
     startupTaints: [UNINITIALIZED_TAINT],
+    fixedBoot: whyFixed(spec.bootstrapTemplateRef),
     leftOut,
+    notes: topologyNotes(blueprint),
     paused: pauseOf(cluster),
   };
 }

@@ -17,7 +17,7 @@ type TalosSpec = z.output<typeof talosSchema>;
 function documentsOf(text: string): unknown[] {
   return parseAllDocuments(text, { logLevel: 'silent' }).flatMap((document): unknown[] => {
     try {
-      return document.errors.length > 0 ? [] : [document.toJS()];
+      return document.errors.length > 0 ? [] : [document.toJS() as unknown];
     } catch {
       return [];
     }
