@@ -17,7 +17,7 @@ import {
 import { pickResources } from '../../../model/resources.ts';
 import { describeError } from '../../../runtime/logger.ts';
 import type { Environment } from '../../environment.ts';
-import { pauseOf } from '../blueprint.ts';
+import { pauseOf, refuseOlderApi } from '../blueprint.ts';
 import type { CloudCatalog, CloudCatalogs } from '../cloud-catalog.ts';
 import { templateDiskPrice } from '../disks.ts';
 import {
@@ -270,7 +270,10 @@ export async function resolveGroups(
   const { namespace, name } = spec.cluster;
   // A plan needs only the groups.
   const object = (await site.cluster()) ?? (site.management.client ? undefined : { metadata: { name } });
-  if (!object) throw new CapiRefusal('spec.cluster', `Cluster ${namespace}/${name} does not exist`);
+  if (!object) {
+    await refuseOlderApi(site.management, spec.cluster);
+    throw new CapiRefusal('spec.cluster', `Cluster ${namespace}/${name} does not exist`);
+  }
   const { groups, unread: notes } = await selectedGroups(site, spec);
   const machines = await site.machines();
   const surroundings = {
