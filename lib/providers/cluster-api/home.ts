@@ -26,7 +26,7 @@ const stored = z.object({
 });
 
 /** A home's `bootstrap`, given the kind of a config or of its template. */
-export function bootstrapOf({ apiGroup, kind }: GroupKind): Home['bootstrap'] {
+export function homeBootstrap({ apiGroup, kind }: GroupKind): Home['bootstrap'] {
   return clonedKind(kind) === KubeadmConfigs.kind ? undefined : { apiGroup, kind: clonedKind(kind) };
 }
 
@@ -37,7 +37,7 @@ export function homeOf({ spec }: ClusterApiNodeClass): Home {
     namespace: spec.cluster.namespace,
     cluster: spec.cluster.name,
     infrastructure: { apiGroup, kind: clonedKind(kind) },
-    bootstrap: bootstrapOf(spec.bootstrapTemplateRef),
+    bootstrap: homeBootstrap(spec.bootstrapTemplateRef),
   };
 }
 

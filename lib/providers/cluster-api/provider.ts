@@ -19,7 +19,7 @@ import {
 } from '../provider.ts';
 import { pauseOf, readBlueprint, type MachineBlueprint } from './blueprint.ts';
 import { CloudCatalogs, type CloudCatalog } from './cloud-catalog.ts';
-import { bootstrapOf, distinctHomes, homeOf, storedHome, storeHome, type Home } from './home.ts';
+import { homeBootstrap, distinctHomes, homeOf, storedHome, storeHome, type Home } from './home.ts';
 import type { MachineObject } from './kinds.ts';
 import { LaunchErrors } from './launch-errors.ts';
 import { Managements } from './management.ts';
@@ -123,7 +123,7 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
             ...storeHome({
               ...site.home,
               infrastructure: spec.infrastructureRef,
-              bootstrap: spec.bootstrap?.configRef && bootstrapOf(spec.bootstrap.configRef),
+              bootstrap: spec.bootstrap?.configRef && homeBootstrap(spec.bootstrap.configRef),
             }),
             name: metadata.name,
           },
