@@ -44,6 +44,8 @@ const inEachVersion = (templates) =>
       .map(({ name: version }) => ({ name, template, version })),
   );
 
+const servedType = ({ spec }) => resourceType(`${spec.group}/${spec.versions.at(-1).name}`, spec.names.kind);
+
 let plane;
 const EXAMPLES = new URL('../../examples/cluster-api-templates/', import.meta.url);
 const create = (object) =>
@@ -53,10 +55,8 @@ beforeAll(async () => {
   plane = await startTestControlPlane({ controllerManager: false, scheduler: false });
   const { client } = plane;
   for (const definition of definitions) await client.create(CustomResourceDefinitions, definition);
-  for (const { spec } of definitions) {
-    const type = resourceType(`${spec.group}/${spec.versions.at(-1).name}`, spec.names.kind);
+  for (const type of definitions.map(servedType))
     await until(`${type.plural} to be served`, () => client.list(type));
-  }
   await client.create(Namespaces, { metadata: { name: 'fleet' } });
   await create({
     apiVersion: Clusters.apiVersion,
@@ -79,7 +79,14 @@ async function install(template, name, version) {
   await create(templateOf(template, name, version));
 }
 
-/** Launches each offering, and returns the outcomes. A Machine is created last, once both clones were accepted. */
+async function clonesOf({ spec }) {
+  const lists = [spec.bootstrapTemplateRef, spec.infrastructureTemplateRef].map(({ apiGroup, kind }) =>
+    plane.client.list(servedType(definitionOf(apiGroup, clonedKind(kind)))),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+/** Launches and ends a machine of each offering, and returns the outcomes. A Machine is created last, once both clones were accepted. */
 async function launchAll(nodeClass, types, options) {
   const { client } = plane;
   const provider = new ClusterApiProvider({
@@ -99,6 +106,12 @@ async function launchAll(nodeClass, types, options) {
     const outcome = await provider.launch(request, parameters);
     const machine = await client.get(Machines, { namespace: 'fleet', name: parameters.name });
     outcomes.push(machine ? 'created' : outcome.message);
+    await until(
+      'the machine to end',
+      () => provider.terminate({ claimUid: request.claim.uid, parameters }),
+      (state) => state === 'gone',
+    );
+    expect(await clonesOf(nodeClass)).toEqual([]);
   }
   return [...new Set(outcomes)];
 }
