@@ -7,25 +7,25 @@ import { describeTaint, UNREGISTERED_TAINT, type Taint } from '../../model/taint
 import type { KubeletArgument } from '../bootstrap/kubelet.ts';
 import type { LaunchRequest } from '../provider.ts';
 import type { BootstrapDialect } from './bootstrap-dialect.ts';
-import { eks, nodeadm } from './eks.ts';
+import { eksDialect, nodeadmDialect } from './eks.ts';
 import type { Fields } from './fields.ts';
 import { UNINITIALIZED_TAINT } from './kinds.ts';
-import { kubeadm } from './kubeadm.ts';
-import { k3s, rke2 } from './rancher.ts';
+import { kubeadmDialect } from './kubeadm.ts';
+import { k3sDialect, rke2Dialect } from './rancher.ts';
 import { CapiRefusal } from './refusal.ts';
-import { talos } from './talos.ts';
+import { talosDialect } from './talos.ts';
 
 type TemplateRef = ClusterApiNodeClass['spec']['bootstrapTemplateRef'];
 
 const FIELD = 'spec.bootstrapTemplateRef';
 
 const DIALECTS = new Map<string, BootstrapDialect>([
-  ['KubeadmConfigTemplate', kubeadm],
-  ['NodeadmConfigTemplate', nodeadm],
-  ['EKSConfigTemplate', eks],
-  ['RKE2ConfigTemplate', rke2],
-  ['KThreesConfigTemplate', k3s],
-  ['TalosConfigTemplate', talos],
+  ['KubeadmConfigTemplate', kubeadmDialect],
+  ['NodeadmConfigTemplate', nodeadmDialect],
+  ['EKSConfigTemplate', eksDialect],
+  ['RKE2ConfigTemplate', rke2Dialect],
+  ['KThreesConfigTemplate', k3sDialect],
+  ['TalosConfigTemplate', talosDialect],
 ]);
 
 /** The other functions here take a template that this has read. */

@@ -12,7 +12,7 @@ import { zoneLabel } from '../azure/names.ts';
 import { AzurePrices } from '../azure/prices.ts';
 import { inDollars, listFor } from '../ec2/list-prices.ts';
 import type { Environment } from '../environment.ts';
-import { fieldAt, type Fields } from './fields.ts';
+import { nestedField, type Fields } from './fields.ts';
 import type { CapiCluster } from './kinds.ts';
 import type { Management } from './management.ts';
 import { CapiRefusal } from './refusal.ts';
@@ -62,7 +62,7 @@ export function statedOffering(
   kind: string,
   spec: Fields,
 ): { readonly instanceType: string; readonly capacityType: CapacityType } | undefined {
-  const read = (path: string): unknown => fieldAt(spec, ...path.split('.'));
+  const read = (path: string): unknown => nestedField(spec, ...path.split('.'));
   const rows = STATED.filter(([kinds]) => kinds.test(kind));
   const instanceType = rows.map(([, type]) => read(type)).find(Boolean);
   const isSpot =
@@ -128,7 +128,7 @@ async function azureLocation({ management, namespace, cluster }: ClusterPlace): 
   try {
     const type = ref && (await management.typeOf(ref));
     const object = type && (await management.objects.get(type, { namespace, name: ref.name }));
-    const location = fieldAt(object, 'spec', 'location');
+    const location = nestedField(object, 'spec', 'location');
     if (typeof location === 'string' && /^[a-z\d ]+$/i.test(location))
       return location.replaceAll(' ', '').toLowerCase();
   } catch (error) {

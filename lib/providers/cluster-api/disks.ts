@@ -1,7 +1,7 @@
 // The disks that a machine template states, for the infrastructure providers whose disks have a known price.
 import { z } from 'zod';
 import { ebsPrice, managedDiskPrice } from '../disk-prices.ts';
-import { fieldAt } from './fields.ts';
+import { nestedField } from './fields.ts';
 
 const amount = z.number().optional();
 const volume = z
@@ -47,7 +47,7 @@ export function templateDiskPrice(kind: string, machineSpec: unknown): number | 
 export function rootDiskSize(kind: string, machineSpec: unknown): number {
   const [stated, least] =
     kind === 'AWSMachineTemplate'
-      ? [fieldAt(machineSpec, 'rootVolume', 'size'), 8]
-      : [fieldAt(machineSpec, 'osDisk', 'diskSizeGB'), 30];
+      ? [nestedField(machineSpec, 'rootVolume', 'size'), 8]
+      : [nestedField(machineSpec, 'osDisk', 'diskSizeGB'), 30];
   return (Number(stated) || least) * 2 ** 30;
 }

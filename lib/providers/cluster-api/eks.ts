@@ -16,7 +16,7 @@ const nodeadmSchema = z.looseObject({
   preNodeadmCommands: texts,
 });
 
-export const nodeadm: BootstrapDialect<z.output<typeof nodeadmSchema>> = {
+export const nodeadmDialect: BootstrapDialect<z.output<typeof nodeadmSchema>> = {
   schema: nodeadmSchema,
   flags: ({ kubelet }) => [...configFlags(kubelet?.config), ...flagsIn(kubelet?.flags ?? [])],
   configure(template, settings) {
@@ -37,7 +37,7 @@ const eksSchema = z.looseObject({
   preBootstrapCommands: texts,
 });
 
-export const eks: BootstrapDialect<z.output<typeof eksSchema>> = {
+export const eksDialect: BootstrapDialect<z.output<typeof eksSchema>> = {
   schema: eksSchema,
   flags: ({ kubeletExtraArgs = {} }) =>
     Object.entries(kubeletExtraArgs).map(([name, value]) => ({ name, value })),

@@ -11,7 +11,7 @@ function own(fields: Fields, name: string): unknown {
   return Object.hasOwn(fields, name) ? fields[name] : undefined;
 }
 
-export function fieldAt(fields: unknown, ...steps: readonly string[]): unknown {
+export function nestedField(fields: unknown, ...steps: readonly string[]): unknown {
   return steps.reduce((value, step) => (isFields(value) ? own(value, step) : undefined), fields);
 }
 

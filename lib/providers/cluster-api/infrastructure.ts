@@ -1,7 +1,7 @@
 // Turns an infrastructure template into the machine of one offering.
 import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import type { InstanceType } from '../../capacity/instance-type.ts';
-import { fieldAt, isFields, patched, withField, type Fields } from './fields.ts';
+import { nestedField, isFields, patched, withField, type Fields } from './fields.ts';
 import type { CapiTemplate } from './kinds.ts';
 
 type ClassSpec = ClusterApiNodeClass['spec'];
@@ -81,7 +81,7 @@ export function dialectOf({ infrastructureTemplateRef, instanceTypePath, sizePat
   return instanceTypePath || sizePaths ? { ...known, typePath: instanceTypePath, sizePaths } : known;
 }
 
-export function sizeOf({ sizes }: ClassSpec, instanceType: string): Size | undefined {
+export function sizeEntry({ sizes }: ClassSpec, instanceType: string): Size | undefined {
   return sizes?.find((size) => size.instanceType === instanceType);
 }
 
@@ -97,7 +97,7 @@ export function templateOf(
   { infrastructure, sizeTemplates }: InfrastructureTemplates,
   instanceType: string,
 ): CapiTemplate<Fields> & { readonly name: string } {
-  const name = sizeOf(spec, instanceType)?.templateName ?? spec.infrastructureTemplateRef.name;
+  const name = sizeEntry(spec, instanceType)?.templateName ?? spec.infrastructureTemplateRef.name;
   return { ...(sizeTemplates.get(name) ?? infrastructure), name };
 }
 
@@ -137,7 +137,7 @@ export function sizedSpec(spec: ClassSpec, template: Fields, type: InstanceType)
   const { sizePaths, resized } = dialectOf(spec);
   return patched(
     { ...sized, ...(sizePaths && resized?.(template, sized)) },
-    sizeOf(spec, type.name)?.patch ?? {},
+    sizeEntry(spec, type.name)?.patch ?? {},
   );
 }
 
@@ -164,6 +164,6 @@ export function unsizedSpec(spec: ClassSpec, template: Fields): Fields {
 /** The type that the template itself names. */
 export function statedType(spec: ClassSpec, template: Fields): string | undefined {
   const { typePath } = dialectOf(spec);
-  const name = typePath && fieldAt(template, ...stepsOf(typePath));
+  const name = typePath && nestedField(template, ...stepsOf(typePath));
   return typeof name === 'string' && name !== '' ? name : undefined;
 }

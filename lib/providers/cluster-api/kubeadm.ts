@@ -71,7 +71,7 @@ function kubeadmSpec(
   };
 }
 
-export const kubeadm: BootstrapDialect<KubeadmSpec> = {
+export const kubeadmDialect: BootstrapDialect<KubeadmSpec> = {
   schema: kubeadmSchema,
   flags: ({ joinConfiguration }) => joinConfiguration?.nodeRegistration?.kubeletExtraArgs ?? [],
   configure: kubeadmSpec,

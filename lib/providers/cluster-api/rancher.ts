@@ -46,7 +46,7 @@ const rke2Schema = z.looseObject({
   preRKE2Commands: texts,
 });
 
-export const rke2: BootstrapDialect<z.output<typeof rke2Schema>> = {
+export const rke2Dialect: BootstrapDialect<z.output<typeof rke2Schema>> = {
   schema: rke2Schema,
   flags: ({ agentConfig }) => agentFlags(agentConfig, agentConfig?.kubelet?.extraArgs),
   configure(template, settings) {
@@ -67,7 +67,7 @@ const k3sSchema = z.looseObject({
   version: z.string().optional(),
 });
 
-export const k3s: BootstrapDialect<z.output<typeof k3sSchema>> = {
+export const k3sDialect: BootstrapDialect<z.output<typeof k3sSchema>> = {
   schema: k3sSchema,
   flags: ({ agentConfig }) => agentFlags(agentConfig, agentConfig?.kubeletArgs),
   configure(template, settings) {

@@ -10,7 +10,7 @@ import { checkBootstrap, templateFlags, whyFixed } from './bootstrap.ts';
 import { lastItems } from './bootstrap-dialect.ts';
 import { templateDiskPrice } from './disks.ts';
 import { estimated } from './estimates.ts';
-import { dialectOf, sizedSpec, sizeFigures, sizeOf, templateOf } from './infrastructure.ts';
+import { dialectOf, sizedSpec, sizeFigures, sizeEntry, templateOf } from './infrastructure.ts';
 import { UNINITIALIZED_TAINT, type CapiCluster } from './kinds.ts';
 import { CapiRefusal } from './refusal.ts';
 import { suitsMarket, whyUnsuited, type SizedType } from './suitability.ts';
@@ -102,7 +102,7 @@ function checkSizes(spec: ClassSpec, catalog: readonly InstanceType[]): void {
     );
   const { typePath, sizePaths = {} } = dialectOf(spec);
   if (typePath || spec.instanceType || Object.keys(sizePaths).length > 0) return;
-  const alike = names.filter((name) => !sizeOf(spec, name)?.templateName && !sizeOf(spec, name)?.patch);
+  const alike = names.filter((name) => !sizeEntry(spec, name)?.templateName && !sizeEntry(spec, name)?.patch);
   if (alike.length > 1)
     throw new CapiRefusal(
       'spec.instanceTypePath',
@@ -112,7 +112,7 @@ function checkSizes(spec: ClassSpec, catalog: readonly InstanceType[]): void {
 
 /** A type with a template of its own drifts with that one, and not with the class's. */
 function revisionFor(spec: ClassSpec, { type, template }: SizedType): Revision {
-  const { templateName, patch } = sizeOf(spec, type.name) ?? {};
+  const { templateName, patch } = sizeEntry(spec, type.name) ?? {};
   return {
     ...typeRevision(type.name),
     ...(templateName && infrastructureRevision(spec, template)),
@@ -160,7 +160,8 @@ export function resolveCapiClass(
   }
   // Once it is not listed, a machine of a type with its own template would be compared with the class's template.
   const listed = left.filter(
-    ({ type }) => type.offerings.length > 0 || (!spec.instanceType && sizeOf(spec, type.name)?.templateName),
+    ({ type }) =>
+      type.offerings.length > 0 || (!spec.instanceType && sizeEntry(spec, type.name)?.templateName),
   );
   const flags = templateFlags(spec.bootstrapTemplateRef, bootstrap.spec);
   // A template that limits pods may do so for its network's sake, so the limit holds for every type.

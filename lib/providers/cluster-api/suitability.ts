@@ -3,8 +3,8 @@ import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import type { InstanceType, Offering } from '../../capacity/instance-type.ts';
 import { Label } from '../../model/labels.ts';
 import { archOfSize, hasLocalDisk } from '../azure/common-sizes.ts';
-import { fieldAt, type Fields } from './fields.ts';
-import { dialectOf, sizeOf, statedType } from './infrastructure.ts';
+import { nestedField, type Fields } from './fields.ts';
+import { dialectOf, sizeEntry, statedType } from './infrastructure.ts';
 import type { CapiTemplate } from './kinds.ts';
 
 type ClassSpec = ClusterApiNodeClass['spec'];
@@ -37,11 +37,11 @@ function imageArch(
 ): string | undefined {
   const { kind } = spec.infrastructureTemplateRef;
   // A patch may name another image, and then the template tells nothing.
-  const { ami, image, imageFamily, imageName, template: source } = sizeOf(spec, type.name)?.patch ?? {};
+  const { ami, image, imageFamily, imageName, template: source } = sizeEntry(spec, type.name)?.patch ?? {};
   if (ami ?? image ?? imageFamily ?? imageName ?? source) return undefined;
   if (kind === 'AWSMachineTemplate') {
     // CAPA looks up an image for each machine's architecture.
-    if (!fieldAt(machine, 'ami', 'id')) return undefined;
+    if (!nestedField(machine, 'ami', 'id')) return undefined;
     if (template.architecture) return template.architecture;
   }
   const own = statedType(spec, template.spec);
@@ -64,7 +64,7 @@ export function whyUnsuited(
   if (kind === 'AzureMachineTemplate') {
     // The catalog's memory may be net of what the kernel keeps, and Azure has no size between 1 and 2 GiB with 2 CPUs.
     if (cpu <= 1000 || memory <= 2 ** 30) return 'is under the 2 CPUs and 2Gi that CAPZ needs';
-    if (!spec.catalog && fieldAt(machine, 'osDisk', 'diffDiskSettings') && !hasLocalDisk(type.name))
+    if (!spec.catalog && nestedField(machine, 'osDisk', 'diffDiskSettings') && !hasLocalDisk(type.name))
       return "has no local disk for the template's ephemeral OS disk";
   }
   const { numCPUs, numCoresPerSocket } = machine;

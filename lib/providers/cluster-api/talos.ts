@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { pageSize } from '../../model/resources.ts';
 import type { KubeletArgument } from '../bootstrap/kubelet.ts';
 import { configFlags, kubeletSettings, nodeFlags, type BootstrapDialect } from './bootstrap-dialect.ts';
-import { fieldAt, isFields, patched, type Fields } from './fields.ts';
+import { nestedField, isFields, patched, type Fields } from './fields.ts';
 
 const talosSchema = z.looseObject({
   data: z.string().optional(),
@@ -35,14 +35,14 @@ function kubeletOf({ data = '', configPatches = [], strategicPatches = [] }: Tal
   const configuration = [...documentsOf(data), ...fromPaths, ...strategicPatches.flatMap(documentsOf)]
     .filter(isFields)
     .reduce<Fields>((all, patch) => patched(all, patch), {});
-  return fieldAt(configuration, 'machine', 'kubelet');
+  return nestedField(configuration, 'machine', 'kubelet');
 }
 
 function flags(template: TalosSpec): KubeletArgument[] {
   const kubelet = kubeletOf(template);
-  const extraArgs = fieldAt(kubelet, 'extraArgs');
+  const extraArgs = nestedField(kubelet, 'extraArgs');
   return [
-    ...configFlags(kubeletSettings.safeParse(fieldAt(kubelet, 'extraConfig')).data),
+    ...configFlags(kubeletSettings.safeParse(nestedField(kubelet, 'extraConfig')).data),
     ...Object.entries(isFields(extraArgs) ? extraArgs : {}).map(([name, value]) => ({
       name,
       value: String(value),
@@ -50,7 +50,7 @@ function flags(template: TalosSpec): KubeletArgument[] {
   ];
 }
 
-export const talos: BootstrapDialect<TalosSpec> = {
+export const talosDialect: BootstrapDialect<TalosSpec> = {
   schema: talosSchema,
   flags,
   configure(template, settings) {
