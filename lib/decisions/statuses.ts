@@ -23,6 +23,8 @@ export const notReady = (reason: string, message: string): Finding => ({
 export function classFinding(state: ClassState): Finding | undefined {
   if (state.kind === 'resolving') return undefined;
   if (state.kind === 'ready' && state.paused) return notReady('Paused', state.paused);
+  if (state.kind === 'ready' && state.instanceTypes.length === 0 && state.notes)
+    return notReady('NoOfferings', state.notes.join('; '));
   return state.kind === 'ready'
     ? ready([`${state.instanceTypes.length} instance types`, ...(state.notes ?? [])].join('; '))
     : notReady(state.reason, state.message);

@@ -102,11 +102,13 @@ function whyUnwanted(
 ): string | undefined {
   const { caches, nodeClasses, pools } = deps.cluster;
   const metadata = caches.pools.get(pool)?.metadata;
+  const classState = nodeClasses.get(nodeClassRef);
+  if (classState.kind === 'ready' && classState.paused) return undefined;
   if (holds(conditions, RELEASED)) return 'its release had begun';
   if (!metadata || metadata.deletionTimestamp) return `pool ${pool} was deleted`;
   if (!caches.nodeClasses.get(nodeClassRef.kind)?.get(nodeClassRef.name))
     return `${nodeClassId(nodeClassRef)} was deleted`;
-  if (!pools.get(pool) || nodeClasses.get(nodeClassRef).kind !== 'ready') return undefined;
+  if (!pools.get(pool) || classState.kind !== 'ready') return undefined;
   const group = groupOf(shape) ?? '';
   const isWanted = homesOf(deps, nodeClassRef, group).some(({ state }) => state.name === pool);
   return isWanted ? undefined : `pool ${pool} no longer offers group ${group}`;

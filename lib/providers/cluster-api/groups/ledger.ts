@@ -26,7 +26,7 @@ const launchSchema = z.object({
   /** Nobody waits for it any more, and the count has yet to come down. */
   withdrawn: z.boolean().optional(),
 });
-export type Launch = z.output<typeof launchSchema>;
+export type LaunchEntry = z.output<typeof launchSchema>;
 
 const ledgerSchema = z.object({
   /** By token: each launch whose node has not joined. */
@@ -81,11 +81,11 @@ export function storedLedger({ launches, before, removals }: Ledger): string | n
   return JSON.stringify({ launches, before: isLaunching ? before : undefined, removals });
 }
 
-export function ownerOf({ metadata }: GroupMachine): Owner | undefined {
+export function tagsOn({ metadata }: GroupMachine): Owner | undefined {
   return parsed(ownerSchema, metadata.annotations[OWNER] ?? 'null');
 }
 
-export function withLaunch(ledger: Ledger, token: string, launch: Launch | undefined): Ledger {
+export function withLaunch(ledger: Ledger, token: string, launch: LaunchEntry | undefined): Ledger {
   const others = Object.entries(ledger.launches).filter(([each]) => each !== token);
   return { ...ledger, launches: { ...Object.fromEntries(others), ...(launch && { [token]: launch }) } };
 }
@@ -102,7 +102,7 @@ export function newestOf(machines: readonly GroupMachine[]): NonNullable<Ledger[
 
 /** The launch's Machine, unless it has none yet or something has deleted it. */
 export function boundMachine(
-  { machine }: Launch,
+  { machine }: LaunchEntry,
   machines: readonly GroupMachine[],
 ): GroupMachine | undefined {
   return machines.find((each) => each.metadata.name === machine && isLive(each));
@@ -121,7 +121,7 @@ export function freshMachines(
   return machines
     .filter((machine) => {
       const { name, creationTimestamp, annotations } = machine.metadata;
-      const isFree = !taken.has(name) && !ownerOf(machine) && !Object.hasOwn(annotations, DELETE_MACHINE);
+      const isFree = !taken.has(name) && !tagsOn(machine) && !Object.hasOwn(annotations, DELETE_MACHINE);
       return isFree && isLive(machine) && creationTimestamp >= (before?.createdAt ?? '');
     })
     .sort((a, b) => Number(Boolean(a.status.nodeRef)) - Number(Boolean(b.status.nodeRef)));

@@ -30,10 +30,10 @@ import { Managements } from '../management.ts';
 import { describeProgress, failureOf, hasLostInstance } from '../progress.ts';
 import { asMisconfigured } from '../refusal.ts';
 import { GROUP_KINDS, isLive, type CapiGroup, type GroupMachine } from './group.ts';
-import { ownerOf, whyUnreadable } from './ledger.ts';
+import { tagsOn, whyUnreadable } from './ledger.ts';
 import { resolveGroups, selectedGroups } from './resolve.ts';
 import { Scaler } from './scaler.ts';
-import { groupRefOf, GroupSite, refOf, storeAddress, storedAddress, type Place } from './site.ts';
+import { groupRefOf, GroupSite, refToGroup, storeAddress, storedAddress, type Place } from './site.ts';
 
 type GroupClass = ClusterApiGroupNodeClass;
 type GroupRequest = LaunchRequest<GroupClass>;
@@ -87,7 +87,7 @@ export class ClusterApiGroupProvider implements Provider<GroupClass> {
     return this.#selected(request).then(
       (group): Preparation =>
         group
-          ? { kind: 'prepared', parameters: storeAddress(request.nodeClass.spec, refOf(group)) }
+          ? { kind: 'prepared', parameters: storeAddress(request.nodeClass.spec, refToGroup(group)) }
           : this.#refusal(request, `its node class no longer selects group ${groupOf(request.shape)}`),
       asRefusal,
     );
@@ -169,7 +169,7 @@ export class ClusterApiGroupProvider implements Provider<GroupClass> {
     const found = new Map<string, Machine>();
     for (const place of distinct.values()) {
       for (const machine of await (await this.#site(place)).machines()) {
-        const [owner, ref, providerId] = [ownerOf(machine), groupRefOf(machine), machine.spec.providerID];
+        const [owner, ref, providerId] = [tagsOn(machine), groupRefOf(machine), machine.spec.providerID];
         if (owner?.cluster !== this.#environment.clusterName || !ref || !providerId || !isLive(machine))
           continue;
         const { cluster: _cluster, token: _token, ...tags } = owner;
@@ -205,7 +205,7 @@ export class ClusterApiGroupProvider implements Provider<GroupClass> {
     const { groups } = await selectedGroups(await this.#site(spec), spec);
     const members: GroupMember[] = [];
     for (const group of groups.filter((each) => !whyUnreadable(each))) {
-      const parameters = storeAddress(spec, refOf(group));
+      const parameters = storeAddress(spec, refToGroup(group));
       for (const {
         spec: { providerID },
       } of await this.#scale(parameters, (scaler) => scaler.settle(isLaunching)))
@@ -235,7 +235,7 @@ export class ClusterApiGroupProvider implements Provider<GroupClass> {
       this.#environment.clock.now(),
       error,
     );
-    const { instanceType, zone, capacityType } = ownerOf(machine) ?? {};
+    const { instanceType, zone, capacityType } = tagsOn(machine) ?? {};
     return (
       failure && { ...failure, scope: { instanceType, zone, capacityType, group: groupRefOf(machine)?.name } }
     );

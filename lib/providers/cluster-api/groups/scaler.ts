@@ -20,10 +20,10 @@ import {
   ledgerOf,
   newestOf,
   OWNER,
-  ownerOf,
+  tagsOn,
   unaskedFor,
   withLaunch,
-  type Launch,
+  type LaunchEntry,
   type Ledger,
   type Owner,
 } from './ledger.ts';
@@ -73,7 +73,7 @@ export class Scaler {
     const launch = group && ledgerOf(group).launches[token];
     const machine =
       launch?.machine && !launch.withdrawn ? await this.#site.machine(launch.machine) : undefined;
-    return machine && isLive(machine) && ownerOf(machine)?.token === token ? machine : undefined;
+    return machine && isLive(machine) && tagsOn(machine)?.token === token ? machine : undefined;
   }
 
   grow(token: string, owner: Owner): Promise<Growth> {
@@ -82,7 +82,7 @@ export class Scaler {
       const { group, ledger, machines } = reading;
       const launch = ledger.launches[token];
       if (launch?.withdrawn) return refused(`${describeGroup(group)} brought up no machine`);
-      const owned = machines.find((each) => isLive(each) && ownerOf(each)?.token === token);
+      const owned = machines.find((each) => isLive(each) && tagsOn(each)?.token === token);
       if (owned) return { kind: 'bound', machine: owned };
       const pause = (await this.#site.pause()) ?? groupPauseOf(group);
       if (pause) return launch ? { kind: 'awaited', since: this.#clock.now() } : refused(pause);
@@ -123,7 +123,7 @@ export class Scaler {
   }
 
   /** Takes back the launches that `isMeant` picks. What cannot be done now, as in a rollout, is left to `settle`. */
-  withdraw(isMeant: (token: string, launch: Launch) => boolean): Promise<Termination> {
+  withdraw(isMeant: (token: string, launch: LaunchEntry) => boolean): Promise<Termination> {
     return this.#run<Termination>('gone', async (reading) => {
       const { group, ledger } = reading;
       const pause = await this.#site.pause();
@@ -140,7 +140,7 @@ export class Scaler {
     return this.#run<Termination>('gone', async (reading) => {
       const { group, ledger, machines } = reading;
       const machine = machines.find(
-        (each) => each.spec.providerID === providerId && ownerOf(each)?.cluster === this.#cluster,
+        (each) => each.spec.providerID === providerId && tagsOn(each)?.cluster === this.#cluster,
       );
       if (await this.#site.pause())
         return machine ? { held: `Cluster ${group.spec.clusterName} is paused` } : 'gone';
@@ -163,7 +163,7 @@ export class Scaler {
         this.#own(ledger).find(([, each]) => !each.withdrawn && !isLaunching(each.claim)) ?? [];
       if (token && launch) {
         const hasJoined = boundMachine(launch, machines)?.status.nodeRef !== undefined;
-        const isOwned = machines.some((each) => isLive(each) && ownerOf(each)?.token === token);
+        const isOwned = machines.some((each) => isLive(each) && tagsOn(each)?.token === token);
         return this.#record(
           group,
           withLaunch(ledger, token, hasJoined || isOwned ? undefined : { ...launch, withdrawn: true }),
@@ -188,7 +188,7 @@ export class Scaler {
     return this.#run(false, async ({ ledger, machines }) => {
       const machine = machines.find((each) => isLive(each) && each.spec.providerID === providerId);
       const isBound = Object.values(ledger.launches).some((each) => each.machine === machine?.metadata.name);
-      if (!machine || isBound || (ownerOf(machine) ?? owner).cluster !== this.#cluster) return false;
+      if (!machine || isBound || (tagsOn(machine) ?? owner).cluster !== this.#cluster) return false;
       await this.#site.annotate(machine, { [OWNER]: JSON.stringify(owner) });
       return true;
     });
@@ -198,7 +198,7 @@ export class Scaler {
   async release(providerId: string): Promise<void> {
     await this.#run(undefined, async ({ group, ledger, machines }) => {
       const machine = machines.find((each) => each.spec.providerID === providerId);
-      if (!machine || ownerOf(machine)?.cluster !== this.#cluster) return undefined;
+      if (!machine || tagsOn(machine)?.cluster !== this.#cluster) return undefined;
       const pause = await this.#site.pause();
       if (pause) throw new Error(`${pause}, so Machine ${machine.metadata.name} cannot be released`);
       const [token] = this.#own(ledger).find(([, each]) => each.machine === machine.metadata.name) ?? [];
@@ -225,7 +225,7 @@ export class Scaler {
       const machine = boundMachine(launch, machines) ?? freshMachines(ledger, machines)[0];
       // With no taint to keep them off, pods may run on a node that has joined. What stays is left to be adopted.
       if (machine?.status.nodeRef || launch.borrowed || group.spec.replicas <= boundsOf(group).min)
-        return machine && (ownerOf(machine) || isMarked(machine))
+        return machine && (tagsOn(machine) || isMarked(machine))
           ? this.#disown(machine, ledger)
           : this.#record(group, without);
       if (this.#whyHeld(reading)) continue;
@@ -260,7 +260,7 @@ export class Scaler {
     return this.#wrote(this.#site.annotate(machine, Object.fromEntries(keys.map((key) => [key, null]))));
   }
 
-  #own({ launches }: Ledger): [token: string, launch: Launch][] {
+  #own({ launches }: Ledger): [token: string, launch: LaunchEntry][] {
     return Object.entries(launches).filter(([, { cluster }]) => cluster === this.#cluster);
   }
 

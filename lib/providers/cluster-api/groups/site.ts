@@ -70,7 +70,7 @@ export function storedAddress(parameters: LaunchParameters): { place: Place; ref
   };
 }
 
-export const refOf = ({ kind, metadata: { name } }: CapiGroup): GroupRef => ({ kind, name });
+export const refToGroup = ({ kind, metadata: { name } }: CapiGroup): GroupRef => ({ kind, name });
 
 export function groupRefOf({ metadata: { labels } }: GroupMachine): GroupRef | undefined {
   return groupKind.options.flatMap((kind) => {
@@ -79,7 +79,7 @@ export function groupRefOf({ metadata: { labels } }: GroupMachine): GroupRef | u
   })[0];
 }
 
-export function machinesIn({ kind, name }: GroupRef, machines: readonly GroupMachine[]): GroupMachine[] {
+export function membersOf({ kind, name }: GroupRef, machines: readonly GroupMachine[]): GroupMachine[] {
   return machines.filter(({ metadata }) => metadata.labels[GROUP_KINDS[kind].machineLabel] === name);
 }
 

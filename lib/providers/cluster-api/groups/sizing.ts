@@ -124,7 +124,7 @@ export function annotatedLabels({ metadata }: CapiGroup): Labels {
 }
 
 /** A group whose template names no type stands for a type of its own. */
-export function offeringOf({ group, infrastructure }: Evidence): {
+export function typeAndMarketOf({ group, infrastructure }: Evidence): {
   instanceType: string;
   capacityType: CapacityType;
 } {
@@ -238,7 +238,7 @@ export function sizingOf(evidence: Evidence, entry: InstanceType | undefined): S
     ...annotatedLabels(group),
   };
   const labels: Labels = {
-    ...labelsFromHardware(offeringOf(evidence).instanceType, capacity),
+    ...labelsFromHardware(typeAndMarketOf(evidence).instanceType, capacity),
     ...entry?.labels,
     ...filtered(own, (key) => !isUpdraftKey(canonicalKey(key))),
   };

@@ -295,6 +295,13 @@ describe("the pool's changes", () => {
 
   test.each([
     ['the pool is deleted', ({ api }) => api.remove('NodePool', 'default')],
+    [
+      'another autoscaler takes the group',
+      ({ api }) =>
+        api.edit('MachineDeployment', 'workers', {
+          metadata: { annotations: { 'cluster.x-k8s.io/replicas-managed-by': 'other' } },
+        }),
+    ],
     ['the class is deleted', ({ api }) => api.remove('ClusterAPIGroupNodeClass', 'prod')],
     [
       'the pool gains a taint',
