@@ -20,6 +20,8 @@ import { translateRequirements, twinOf } from './requirements.ts';
 const CLASS_KINDS = new Map([
   ['NodeClass', 'EC2NodeClass'],
   ['AKSNodeClass', 'AzureNodeClass'],
+  // Karpenter's kind of this name scales MachineDeployments, where Updraft's makes standalone Machines.
+  ['ClusterAPINodeClass', 'ClusterAPIGroupNodeClass'],
   ['KWOKNodeClass', 'SimulatedNodeClass'],
 ]);
 

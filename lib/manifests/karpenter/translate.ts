@@ -44,6 +44,12 @@ export const isTranslatable = (raw: RawObject): boolean => importerOf(raw) !== u
 
 function untranslatable(draft: Draft, { raw }: Input): Imported {
   if (raw.kind === 'NodeClaim') draft.remark('dropped', [], "Karpenter's machines stay Karpenter's");
+  else if (raw.kind === 'ClusterAPINodeClass')
+    draft.remark(
+      'needs',
+      [],
+      `it names no Cluster, so write ClusterAPIGroupNodeClass ${draft.name} by hand, with spec.cluster, and with any scalableResourceSelector as spec.selector. Then take Karpenter's member label off the groups`,
+    );
   else
     draft.remark(
       'needs',

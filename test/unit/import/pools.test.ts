@@ -129,3 +129,11 @@ test('two classes that would become one object need their user', () => {
     expect.stringContaining('rename one'),
   ]);
 });
+
+test("a pool of Karpenter's Cluster API provider goes on scaling groups", () => {
+  const theirs = { group: 'karpenter.cluster.x-k8s.io', kind: 'ClusterAPINodeClass', name: 'md' };
+  const nodeClass = { apiVersion: `${theirs.group}/v1alpha1`, kind: theirs.kind, metadata: { name: 'md' } };
+  const { objects, needs } = translated([karpenterPool([], { node: { nodeClassRef: theirs } }), nodeClass]);
+  expect(nodeOf(objects[0]).nodeClassRef).toEqual({ kind: 'ClusterAPIGroupNodeClass', name: 'md' });
+  expect(needs).toEqual([expect.stringContaining('write ClusterAPIGroupNodeClass md by hand')]);
+});

@@ -142,10 +142,10 @@ export function whyNotScaled(group: CapiGroup, { topology, autoscaler }: Surroun
 }
 
 /** Says why a lower count would let the cloud choose which machine ends. */
-export function whyNotChoosy(group: CapiGroup, machineKind: string | undefined): string | undefined {
+export function whyNotChoosy(group: CapiGroup, hasMachines: boolean): string | undefined {
   const { kind } = group.spec.template.spec.infrastructureRef;
   if (group.kind !== 'MachinePool') return undefined;
-  if (!machineKind)
+  if (!hasMachines)
     return `cannot remove a chosen machine: its ${kind} reports no status.infrastructureMachineKind`;
   if (POOLS_THAT_HONOR_MARK.includes(kind) || group.metadata.annotations[HONORS_MARK] === 'true')
     return undefined;

@@ -132,7 +132,9 @@ export async function groupAsType(
   if (object === undefined && site.management.client) return `refers to ${described}, which does not exist`;
   const { data: infrastructure, error } = infrastructureSchema.safeParse(object ?? {});
   if (error) return `refers to ${described}, which cannot be read: ${describeIssues(error)}`;
-  const indiscriminate = whyNotChoosy(group, infrastructure.infrastructureMachineKind);
+  // A file seldom has a status, so a plan goes by the pool's kind alone.
+  const hasMachines = Boolean(infrastructure.infrastructureMachineKind) || !site.management.client;
+  const indiscriminate = whyNotChoosy(group, hasMachines);
   if (indiscriminate) return indiscriminate;
 
   const config =

@@ -57,7 +57,12 @@ export async function selectedGroups(
 ): Promise<{ groups: CapiGroup[]; unread: string[] }> {
   const [groups, unread]: [CapiGroup[], string[]] = [[], []];
   for (const object of await site.groups()) {
-    const { kind, metadata } = outline.parse(object);
+    const head = outline.safeParse(object);
+    if (head.error) {
+      unread.push(`a MachineDeployment or MachinePool cannot be read: ${describeIssues(head.error)}`);
+      continue;
+    }
+    const { kind, metadata } = head.data;
     if (!isSelected({ metadata }, selector)) continue;
     const { data, error } = groupSchema.safeParse(object);
     if (error) unread.push(`${kind} ${metadata.name} does not read as v1beta2: ${describeIssues(error)}`);
@@ -72,7 +77,7 @@ function whyRefused(
   surroundings: Surroundings,
 ): string | undefined {
   const { name } = group.metadata;
-  if (labelValueProblem(name)) return 'has a name that is too long for a label';
+  if (labelValueProblem(name)) return 'has a name that cannot be the value of a label';
   if (all.find(({ metadata }) => metadata.name === name) !== group)
     return 'has the name of a MachineDeployment';
   return whyNotScaled(group, surroundings) ?? whyUnreadable(group) ?? whyMisannotated(group);

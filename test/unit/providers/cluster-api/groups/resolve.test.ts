@@ -153,6 +153,7 @@ test.each([
     'AWSMachinePool is not known to honor',
     [group('workers', { kind: 'MachinePool', infrastructure: 'AWSMachinePool' })],
   ],
+  ['cannot be read: metadata.labels', [group('workers', { labels: { tier: 1 } })]],
   ['has no known size', [group('workers', { status: {} })]],
   ['give whole numbers', [group('workers', { min: 3, max: 2 })]],
   ['give whole numbers', [group('workers', { max: 'ten' })]],
