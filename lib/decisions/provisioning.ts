@@ -1,5 +1,6 @@
 import { findCondition } from '../api/conditions.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
+import { groupOf } from '../capacity/node-group.ts';
 import { describeOffering } from '../capacity/node-shape.ts';
 import { currentBreakers, isForDevice, isTestedBy, trippedBreakers } from '../fleet/breakers.ts';
 import { planFor } from '../fleet/demand.ts';
@@ -156,6 +157,14 @@ function withinBreakers(fleet: Fleet, plan: Plan): Plan {
   return { ...plan, nodes };
 }
 
+/** A group's node is open as it joins, so its pods may bind before the provider has told the claim which node it is. */
+function mayHaveJoined({ hosts }: Fleet, claim: ClaimRecord): boolean {
+  if (groupOf(claim.shape) === undefined || claim.providerId) return false;
+  return [...hosts.values()].some(
+    (host) => !host.claim && host.node.createdAt >= claim.createdAt && !runsNothing(host),
+  );
+}
+
 /**
  * Removes claims that are not up yet and whose pods are gone: at once if the cloud has not been asked, and otherwise
  * once they are as old as a node that would be removed as empty.
@@ -190,6 +199,7 @@ function dropUnneededClaims(fleet: Fleet, nodes: readonly StateNode[], plan: Pla
     );
     if (awaited) return requeueAt(fleet, [awaited.until]);
     if (claim.launch) {
+      if (mayHaveJoined(fleet, claim)) return [];
       const { budgets, consolidateAfter } = state.pool.spec.disruption;
       // Such a machine spends no budget, but one that allows nothing keeps it.
       if (removalsArePaused(state) || allowance(budgets, 1, 'Empty', fleet.now) === 0) return [];

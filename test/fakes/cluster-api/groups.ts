@@ -102,7 +102,10 @@ export class GroupControllers {
   made = [];
   /** For each Machine that was deleted, the pods that were on its node at that moment. */
   ended = new Map();
-  /** By group: `fails` reports a failure, `hangs` never gets an instance, `never-joins` no Node, and `blocked` no Machine. */
+  /**
+   * By group: `fails` reports a failure, `hangs` never gets an instance, `never-joins` no Node, and `blocked` no Machine.
+   * With `late-id` a Machine has no provider id until it has joined, and `odd-version` is a kubelet such as v1.34.3-eks.
+   */
   faults = new Map();
   /** A rollout surges one Machine, and then stands still while this is set. */
   holdsRollouts = false;
@@ -146,9 +149,18 @@ export class GroupControllers {
     const [current, old] = [true, false].map((is) =>
       machines.filter((each) => (each.metadata.labels[SET] === set) === is),
     );
+    // core/reconcilers/machine/machine_controller_status.go: an odd kubelet version counts as Updating.
+    const isOdd = this.faults.get(metadata.name) === 'odd-version';
+    for (const machine of machines) {
+      const reason = old.includes(machine) ? 'NotUpToDate' : isOdd && machine.status.nodeRef && 'Updating';
+      if (reason && machine.status.conditions?.[0].reason !== reason)
+        this.#api.edit('Machine', machine.metadata.name, {
+          status: { conditions: [{ type: 'UpToDate', status: 'False', reason }] },
+        });
+    }
     const status = {
       observedGeneration: metadata.generation,
-      conditions: [{ type: 'RollingOut', status: old.length > 0 ? 'True' : 'False' }],
+      conditions: [{ type: 'RollingOut', status: old.length > 0 || isOdd ? 'True' : 'False' }],
     };
     if (JSON.stringify(status) !== JSON.stringify(owner.status))
       this.#api.edit(kind, metadata.name, { status });
@@ -188,7 +200,7 @@ export class GroupControllers {
     if (fault === 'fails')
       later(5 * SECOND, () => api.edit('Machine', name, { status: { phase: 'Failed' } }));
     if (fault === 'fails' || fault === 'hangs') return;
-    later(5 * SECOND, () => api.edit('Machine', name, { spec: { providerID } }));
+    later((fault === 'late-id' ? 30 : 5) * SECOND, () => api.edit('Machine', name, { spec: { providerID } }));
     if (fault === 'never-joins') return;
     later(30 * SECOND, () => {
       const own = { 'kubernetes.io/hostname': name, 'topology.kubernetes.io/zone': failureDomain ?? 'any' };

@@ -69,7 +69,6 @@ export const groupSchema = z.object({
   status: z
     .object({
       observedGeneration: z.number().optional(),
-      conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]),
     })
     .prefault({}),
 });
@@ -159,8 +158,17 @@ export function groupPauseOf(group: CapiGroup): string | undefined {
 
 export const isLive = ({ metadata: { deletionTimestamp } }: GroupMachine): boolean => !deletionTimestamp;
 
-export const isOutdated = ({ status }: GroupMachine): boolean =>
-  status.conditions.some(({ type, status: holds }) => type === 'UpToDate' && holds === 'False');
+/**
+ * Whether a rollout or an in-place update has yet to finish with the Machine. `UpToDate` is also false, for good, on one
+ * whose kubelet spells its version otherwise, as EKS's do. The group's `RollingOut` counts those too, and so is no guide.
+ */
+export function isOutdated({ status }: GroupMachine): boolean {
+  return status.conditions.some(({ type, status: holds, reason }) =>
+    type === 'UpToDate'
+      ? holds === 'False' && reason === 'NotUpToDate'
+      : type === 'Updating' && holds === 'True',
+  );
+}
 
 /**
  * Says why a lower count might end another Machine than the one that Updraft marks. The mark is only a priority within
@@ -169,11 +177,7 @@ export const isOutdated = ({ status }: GroupMachine): boolean =>
 export function whyNotShrunk(group: CapiGroup, machines: readonly GroupMachine[]): string | undefined {
   const live = machines.filter(isLive);
   const sets = new Set(machines.map(({ metadata: { labels } }) => labels['cluster.x-k8s.io/set-name']));
-  const isRolling =
-    sets.size > 1 ||
-    live.some(isOutdated) ||
-    group.status.conditions.some(({ type, status }) => type === 'RollingOut' && status === 'True');
-  if (isRolling) return `${describeGroup(group)} is rolling out`;
+  if (sets.size > 1 || live.some(isOutdated)) return `${describeGroup(group)} is rolling out`;
   const marked = live.find((each) => (each.metadata.annotations[DELETE_MACHINE] ?? OWN_MARK) !== OWN_MARK);
   return (
     groupPauseOf(group) ??

@@ -212,6 +212,31 @@ describe("Cluster API's own changes", () => {
     expect([world.replicas('workers'), world.running('web'), world.claims().length]).toEqual([2, 2, 2]);
   });
 
+  test("a kubelet whose version differs from the template's is no rollout", async () => {
+    const world = await started([group('workers'), web(2)]);
+    world.capi.faults.set('workers', 'odd-version');
+    world.capi.wake();
+    const node = emptyNewest(world);
+    await world.run(5 * MINUTE);
+    expect([...world.capi.ended]).toEqual([[node, []]]);
+  });
+
+  test('a claim keeps its node when the pod binds before the provider id is known', async () => {
+    const world = await clusterOfGroups([
+      groupPool({ disruption: { consolidateAfter: '10s' } }),
+      group('workers'),
+      web(1),
+    ]);
+    world.capi.faults.set('workers', 'late-id');
+    world.start();
+    await world.run(3 * MINUTE);
+    expect([world.claims(), world.running('web'), world.told('NodeClaim', 'NotNeeded')]).toEqual([
+      ['default-1'],
+      1,
+      [],
+    ]);
+  });
+
   test('a rollout that starts once a Machine is marked keeps the count from falling', async () => {
     const world = await started([group('workers'), web(3)]);
     world.capi.holdsRollouts = true;
