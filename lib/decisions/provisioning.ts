@@ -157,12 +157,10 @@ function withinBreakers(fleet: Fleet, plan: Plan): Plan {
   return { ...plan, nodes };
 }
 
-/** A group's node is open as it joins, so its pods may bind before the provider has told the claim which node it is. */
+/** A group's node is open as it joins, so it may take the claim's pods before the provider has said whose it is. */
 function mayHaveJoined({ hosts }: Fleet, claim: ClaimRecord): boolean {
   if (groupOf(claim.shape) === undefined || claim.providerId) return false;
-  return [...hosts.values()].some(
-    (host) => !host.claim && host.node.createdAt >= claim.createdAt && !runsNothing(host),
-  );
+  return [...hosts.values()].some((host) => !host.claim && host.node.createdAt >= claim.createdAt);
 }
 
 /**
