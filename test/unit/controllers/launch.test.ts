@@ -74,7 +74,7 @@ describe('a launch with no clear answer', () => {
 
 describe('refusals', () => {
   const nodeClass = { metadata: { uid: 'u', generation: 1 } };
-  const shape = { instanceType: 'small', zone: 'a', capacityType: 'spot' };
+  const shape = { instanceType: 'small', zone: 'a', capacityType: 'spot', labels: {} };
 
   test.each([
     [{}, 'no'],
@@ -84,6 +84,14 @@ describe('refusals', () => {
     const offerings = new UnavailableOfferings(new FakeClock());
     offerings.refuse(nodeClass, scope, MINUTE, 'no');
     expect(offerings.refusalOf(nodeClass, shape)).toBe(refusal);
+  });
+
+  test('for a group leave another group of the same type open', () => {
+    const offerings = new UnavailableOfferings(new FakeClock());
+    offerings.refuse(nodeClass, { ...shape, group: 'one' }, MINUTE, 'no');
+    const refusalIn = (group) =>
+      offerings.refusalOf(nodeClass, { ...shape, labels: { 'updraft.dev/node-group': group } });
+    expect([refusalIn('one'), refusalIn('other')]).toEqual(['no', undefined]);
   });
 
   test('end with an edit to the class', () => {
