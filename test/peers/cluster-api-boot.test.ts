@@ -35,7 +35,7 @@ function withModules(userData) {
 
 function qemuCloud(host) {
   return {
-    async start({ spec }, zone, userData) {
+    async start({ spec }, { zone, userData }) {
       const size = { cpus: 1, memoryMiB: 2048, diskMiB: 20_480 };
       const machine = {
         name: NAME,

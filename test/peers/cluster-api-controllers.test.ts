@@ -121,7 +121,7 @@ test('while the control plane upgrades, Machines keep the old version, and they 
   expect(infrastructure.killed).toEqual([]);
 });
 
-test('a Machine that fails gives way to another type, and one whose instance is gone is replaced', async () => {
+test('a Machine that fails gives way to another type, and one whose instance or infrastructure machine is gone is replaced', async () => {
   const { client } = sandbox;
   infrastructure.soldOut = ['m6i.xlarge'];
   await sandbox.apply([
@@ -134,9 +134,13 @@ test('a Machine that fails gives way to another type, and one whose instance is 
 
   await infrastructure.reclaim(await client.get(kinds.AwsMachines, { namespace, name }));
   await until('the claim to be ended', async () => (await fleet.events('MachineGone')).length > 0, SLOW);
-  await settled(1, (machine) => machine.name !== name);
+  const [second] = await settled(1, (machine) => machine.name !== name);
   await fleet.running('web', 1, SLOW);
-  expect(infrastructure.started).toHaveLength(2);
+
+  await client.delete(kinds.AwsMachines, { namespace, name: second.name });
+  await settled(1, (machine) => machine.name !== second.name);
+  await fleet.running('web', 1, SLOW);
+  expect(infrastructure.started).toHaveLength(3);
 });
 
 test('Cluster API does not drain again, so a budgeted pod that came back holds no Machine', async () => {

@@ -2,7 +2,7 @@
 // https://cluster-api.sigs.k8s.io/developer/providers/contracts/infra-machine
 import { setTimeout as pause } from 'node:timers/promises';
 import { parse } from 'yaml';
-import { Pods, Secrets } from '../../../lib/kube/builtin-types.ts';
+import { Nodes, Pods, Secrets } from '../../../lib/kube/builtin-types.ts';
 import { isConflict, isNotFound } from '../../../lib/kube/errors.ts';
 import { machineOf } from '../../fakes/cluster-api/boot.ts';
 import { AwsMachines, Machines } from '../../fakes/cluster-api/definitions.ts';
@@ -14,7 +14,7 @@ const POOL_NAME = 'cluster.x-k8s.io/pool-name';
 /** Machines of the simulated kubelet, which learn all but their size and zone from the cloud-init data. */
 export function simulatedCloud({ kubelet }) {
   return {
-    start(awsMachine, zone, userData) {
+    start(awsMachine, { zone, userData, bootDelay }) {
       const { write_files: files, runcmd } = parse(userData);
       const join = files.find(({ path }) => path.endsWith('kubeadm-join-config.yaml'));
       const spec = { joinConfiguration: parse(join.content), files, preKubeadmCommands: runcmd };
@@ -24,7 +24,7 @@ export function simulatedCloud({ kubelet }) {
         'node.kubernetes.io/instance-type': awsMachine.spec.instanceType,
         'topology.kubernetes.io/zone': zone,
       });
-      kubelet.powerOn(machine);
+      kubelet.powerOn({ ...machine, bootDelay });
       return machine.providerId;
     },
     stop: ({ metadata }) => kubelet.powerOff(metadata.name),
@@ -40,8 +40,13 @@ export class StandInInfrastructure {
   holdsDeletions = false;
   /** While set, no machine starts, so a rollout stays in its first step. */
   holdsLaunches = false;
+  /** What an image adds to its kubelet's version, as EKS's do. */
+  versionSuffix = '';
+  /** At 0, a Node joins before its Machine has a provider id, as is usual on CAPZ. */
+  bootDelay = 3000;
   /** Instance types that cannot be had. */
   soldOut = [];
+  #joined = new Set();
   #client;
   #cloud;
 
@@ -80,8 +85,9 @@ export class StandInInfrastructure {
     const { namespace, name } = metadata;
     if (metadata.deletionTimestamp) return this.holdsDeletions || this.#stop(awsMachine);
     const owner = metadata.ownerReferences?.find(({ kind }) => kind === 'Machine');
-    if (spec.providerID || !owner) return;
+    if (!owner || this.#joined.has(name)) return;
     const machine = await client.get(Machines, { namespace, name: owner.name });
+    if (spec.providerID) return this.#completeNode(name, machine?.spec.version);
     const poolName = metadata.labels[POOL_NAME];
     const pool = poolName && (await client.get(MachinePools, { namespace, name: poolName }));
     const secretName = (pool?.spec.template ?? machine)?.spec.bootstrap.dataSecretName;
@@ -93,14 +99,27 @@ export class StandInInfrastructure {
     await client.patch(AwsMachines, metadata, { metadata: { finalizers: ['example.com/instance'] } });
     const { data } = await client.get(Secrets, { namespace, name: secretName });
     const userData = Buffer.from(data.value, 'base64').toString();
-    const providerID = await this.#cloud.start(
-      awsMachine,
-      pool?.spec.failureDomains[0] ?? machine.spec.failureDomain,
-      userData,
-    );
+    const zone = pool?.spec.failureDomains[0] ?? machine.spec.failureDomain;
+    const providerID = await this.#cloud.start(awsMachine, { zone, userData, bootDelay: this.bootDelay });
     this.started.push(name);
     await client.patch(AwsMachines, metadata, { spec: { providerID } });
     await this.#report(awsMachine, 'True', 'Ready', { initialization: { provisioned: true } });
+  }
+
+  /** Cluster API counts no Machine as available without these, which the simulated kubelet leaves out. */
+  async #completeNode(name, version) {
+    const node = await this.#client.get(Nodes, { name });
+    if (!node) return;
+    const conditions = ['Memory', 'Disk', 'PID'].map((each) => ({
+      type: `${each}Pressure`,
+      status: 'False',
+    }));
+    const status = {
+      conditions,
+      ...(version && { nodeInfo: { kubeletVersion: version + this.versionSuffix } }),
+    };
+    await this.#client.patch(Nodes, { name }, { status }, { ...STATUS, style: 'strategic' });
+    this.#joined.add(name);
   }
 
   /** As CAPZ's pools do, it gives up a marked Machine first, and otherwise the oldest. */

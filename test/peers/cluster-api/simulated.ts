@@ -13,7 +13,7 @@ import { AwsPools, MachineDeployments, MachinePools, startCluster } from './clus
 import { simulatedCloud, StandInInfrastructure } from './infrastructure.ts';
 
 export const [OLD, NEW] = ['v1.33.5', 'v1.34.3'];
-export const SLOW = { timeout: 180_000, interval: 400 };
+export const SLOW = { timeout: 120_000, interval: 400 };
 
 const WIPED = [
   MachineDeployments,
