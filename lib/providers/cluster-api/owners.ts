@@ -17,6 +17,14 @@ function ownerOf({ cluster: { metadata } }: MachineBlueprint): OwnerReference {
   };
 }
 
+/**
+ * A Cluster that was restored from a backup has its old name and a new uid. Other projects have a kind called Cluster
+ * too, and Rancher gives its own the same name, so the API group must match.
+ */
+function isNamesake(a: OwnerReference, b: OwnerReference): boolean {
+  return a.kind === b.kind && a.name === b.name && a.apiVersion.split('/')[0] === b.apiVersion.split('/')[0];
+}
+
 /** Templates and Clusters that come from files have no uid, and are left out. */
 function unowned(blueprint: MachineBlueprint): Template[] {
   const { infrastructure, sizeTemplates, bootstrap } = blueprint;
@@ -57,8 +65,7 @@ export async function ownTemplates(
   const owner = ownerOf(blueprint);
   for (const { apiVersion, stored } of unowned(blueprint)) {
     const { kind, name, resourceVersion, ownerReferences } = stored;
-    // A Cluster that was restored from a backup has its old name and a new uid.
-    const others = ownerReferences.filter((each) => each.kind !== owner.kind || each.name !== owner.name);
+    const others = ownerReferences.filter((each) => !isNamesake(each, owner));
     const patch = { metadata: { resourceVersion, ownerReferences: [...others, owner] } };
     await client.patch(resourceType(apiVersion, kind), { name, namespace }, patch).catch((error: unknown) => {
       if (!(error instanceof ApiError)) throw error;
