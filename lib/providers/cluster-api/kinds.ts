@@ -32,7 +32,7 @@ export function clonedKind(templateKind: string): string {
 export const Clusters = resourceType('cluster.x-k8s.io/v1beta2', 'Cluster');
 export const Machines = resourceType('cluster.x-k8s.io/v1beta2', 'Machine');
 export const KubeadmConfigs = resourceType('bootstrap.cluster.x-k8s.io/v1beta2', 'KubeadmConfig');
-export const KubeadmConfigTemplates = resourceType(KubeadmConfigs.apiVersion, 'KubeadmConfigTemplate');
+const KubeadmConfigTemplates = resourceType(KubeadmConfigs.apiVersion, 'KubeadmConfigTemplate');
 
 /** kubeadm's kinds are read in one version, so a role for them needs no access to their CRDs. */
 export function kubeadmType({ apiGroup, kind }: GroupKind): ResourceType | undefined {

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { LRUCache } from 'lru-cache';
 import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
-import type { InstanceType } from '../../capacity/instance-type.ts';
+import type { InstanceType, ResolvedClass } from '../../capacity/instance-type.ts';
 import { digest } from '../../model/digest.ts';
 import { parseDuration } from '../../model/duration.ts';
 import { SECOND } from '../../runtime/clock.ts';
@@ -33,6 +34,7 @@ import { CapiSite } from './site.ts';
 import { machineWitnesses, withWitnesses } from './witnesses.ts';
 
 const POLL = { first: SECOND / 2, slowest: 5 * SECOND };
+const MOST_CLASSES = 256;
 
 function parametersOf(
   request: MachineRequest,
@@ -57,6 +59,10 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   readonly #managements: Managements;
   readonly #catalogs: CloudCatalogs;
   readonly #errors: LaunchErrors;
+  /** By the class's name. Sizing a whole cloud's types is too slow to repeat every few seconds for the same answer. */
+  readonly #lastResolved = new LRUCache<string, { from: unknown; resolved: ResolvedClass }>({
+    max: MOST_CLASSES,
+  });
 
   constructor(environment: Environment) {
     this.#environment = environment;
@@ -163,12 +169,18 @@ export class ClusterApiProvider implements Provider<ClusterApiNodeClass> {
   }
 
   async #resolve(nodeClass: ClusterApiNodeClass, catalog?: readonly InstanceType[]): Promise<Resolution> {
-    const { spec } = nodeClass;
+    const { metadata, spec } = nodeClass;
     const blueprint = await this.#blueprint(nodeClass);
     const { types, notes } = catalog
       ? { types: catalog, notes: [] }
       : await this.#cloudCatalog(nodeClass, blueprint);
-    const resolved = withWitnesses(resolveCapiClass(spec, blueprint, types), spec, blueprint);
+    const from = [spec, blueprint, types];
+    const last = this.#lastResolved.get(metadata.name);
+    const resolved =
+      last && isDeepStrictEqual(last.from, from)
+        ? last.resolved
+        : withWitnesses(resolveCapiClass(spec, blueprint, types), spec, blueprint);
+    this.#lastResolved.set(metadata.name, { from, resolved });
     return {
       kind: 'resolved',
       ...resolved,

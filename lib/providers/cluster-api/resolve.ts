@@ -18,7 +18,7 @@ import { suitsMarket, whyUnsuited, type SizedType } from './suitability.ts';
 type ClassSpec = ClusterApiNodeClass['spec'];
 
 /** Azure calls the zone `eastus-1` the failure domain `1`. A Cluster that lists no domains is taken to have any. */
-export function failureDomainOf({ status }: CapiCluster, zone: string): string | undefined {
+function failureDomainOf({ status }: CapiCluster, zone: string): string | undefined {
   const domains = status.failureDomains.map(({ name }) => name);
   if (domains.length === 0 || domains.includes(zone)) return zone;
   return domains.find((domain) => /^\d+$/.test(domain) && zone.endsWith(`-${domain}`));
