@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Label } from '../../../../lib/model/labels.ts';
 import { statedOffering } from '../../../../lib/providers/cluster-api/cloud-catalog.ts';
 import { BOOTSTRAP, INFRASTRUCTURE, offlineClass, withSpec } from '../../../fakes/cluster-api/templates.ts';
 
@@ -20,6 +21,15 @@ describe('an AWS template with no catalog', () => {
     ]);
     const { notes } = await builtin({ domains: ['eu-west-1b'] }).resolve();
     expect(notes.join()).toContain("us-east-1's on-demand prices");
+  });
+
+  test('sizes its types again only when something has changed', async () => {
+    const machine = withSpec(INFRASTRUCTURE.aws, { rootVolume: { size: 80 } });
+    const nodeClass = builtin({ machine });
+    const { instanceTypes } = await nodeClass.resolve();
+    expect((await nodeClass.resolve()).instanceTypes).toBe(instanceTypes);
+    machine.spec.rootVolume = { size: 90 };
+    expect((await nodeClass.resolve()).instanceTypes[0].capacity['ephemeral-storage']).toBe(90 * GI);
   });
 
   test('promises GPUs, but no interface that CAPA does not attach', async () => {
@@ -118,6 +128,14 @@ describe('an Azure template with no catalog', () => {
     expect(requests.map(({ url, headers }) => [url.includes('westeurope'), headers.authorization])).toEqual([
       [true, undefined],
     ]);
+  });
+
+  test('has sizes with GPUs, also for an ephemeral OS disk', async () => {
+    await servePrices([item('Standard_NC48ads_A100_v4', 9.5)]);
+    const machine = withSpec(options.machine, { osDisk: { diffDiskSettings: { option: 'Local' } } });
+    const { capacity, labels } = await typeOf('Standard_NC48ads_A100_v4', { ...options, machine });
+    expect(capacity).toMatchObject({ cpu: 48_000, memory: 440 * GI, 'nvidia.com/gpu': 2 });
+    expect(labels).toMatchObject({ [Label.gpuName]: 'a100', [Label.arch]: 'amd64' });
   });
 
   test('sets no failure domain in a region without zones', async () => {
