@@ -100,6 +100,7 @@ test('kubeadm joins a node with the planned labels, taints, max pods and hugepag
   const { nodeClass, awsTemplate, configTemplate } = example({
     kubeconfigSecretRef: undefined,
     catalog: 'lab',
+    machineTimeout: '14m',
   });
   const small = instanceType(
     'small',
@@ -135,7 +136,7 @@ test('kubeadm joins a node with the planned labels, taints, max pods and hugepag
     toucher,
   ]);
 
-  await fleet.running('toucher', 1, { timeout: 600_000, interval: 2000 });
+  await fleet.running('toucher', 1, { timeout: 900_000, interval: 2000 });
   const [guest] = guestsOf(sandbox);
   // Updraft mends a Node's labels and taints, so only the guest can show that the boot data carried them.
   const flags = await guest.run('cat /var/lib/kubelet/kubeadm-flags.env');

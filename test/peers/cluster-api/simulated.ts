@@ -1,5 +1,5 @@
 // The real controllers over simulated machines, shared by the tests of one file.
-import { afterAll, afterEach, beforeAll, beforeEach, expect } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, vi } from 'vitest';
 import { issueAuthority } from '../../../certs/issue.ts';
 import { Deployments } from '../../../lib/kube/builtin-types.ts';
 import { LOOPBACK } from '../../../lib/sandbox/loopback.ts';
@@ -13,7 +13,7 @@ import { AwsPools, MachineDeployments, MachinePools, startCluster } from './clus
 import { simulatedCloud, StandInInfrastructure } from './infrastructure.ts';
 
 export const [OLD, NEW] = ['v1.33.5', 'v1.34.3'];
-export const SLOW = { timeout: 120_000, interval: 400 };
+export const SLOW = { timeout: 240_000, interval: 400 };
 
 const WIPED = [
   MachineDeployments,
@@ -40,6 +40,8 @@ async function wipe(client) {
 
 /** Each test starts with the example's templates and a control plane at OLD, and must be refused no call. */
 export function useRealControllers(chart, ready) {
+  // Cluster API takes half a minute for each Machine of a rollout.
+  vi.setConfig({ testTimeout: 600_000 });
   let sandbox, cluster, logStart;
   beforeAll(async () => {
     sandbox = await startSandbox({ serve: false });
