@@ -1,4 +1,5 @@
 import { expiryProblem, unlimitedWarning } from '../lib/api/node-pool.ts';
+import { isCapped } from '../lib/capacity/node-group.ts';
 import { fileEnvironment } from '../lib/manifests/environment.ts';
 import { fleetFrom, readingOf, type Reading } from '../lib/manifests/fleet.ts';
 import { readManifests, type Manifests } from '../lib/manifests/manifests.ts';
@@ -44,10 +45,9 @@ export async function readPools(
 ): Promise<{ manifests: Manifests; pools: ResolvedPool[]; providers: Providers }> {
   const manifests = readManifests(await readSources(paths, process.stdin), warn);
   for (const pool of manifests.pools) {
-    const [expiry, unlimited] = [expiryProblem(pool), unlimitedWarning(pool)];
+    const expiry = expiryProblem(pool);
     // Only a warning, since the file may be a copy of a pool that a cluster already holds.
     if (expiry) warn(() => `pool ${pool.metadata.name}: ${expiry}`);
-    if (unlimited) warn(() => unlimited);
   }
   const settings = {
     clusterName: options.clusterName,
@@ -57,11 +57,12 @@ export async function readPools(
     logger: createLogger('silent'),
   };
   const providers = createProviders(fileEnvironment(manifests.others, settings, warn));
-  return {
-    manifests,
-    providers,
-    pools: await resolvePools(manifests, providers, await offlineKinds(manifests), warn),
-  };
+  const pools = await resolvePools(manifests, providers, await offlineKinds(manifests), warn);
+  for (const { pool, nodeClass } of pools) {
+    const unlimited = unlimitedWarning(pool);
+    if (unlimited && !isCapped(nodeClass)) warn(() => unlimited);
+  }
+  return { manifests, providers, pools };
 }
 
 /** The files as a fleet. Throws an InputError. */

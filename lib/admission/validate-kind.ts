@@ -10,6 +10,7 @@ import { NODE_CLASS_KINDS } from '../api/node-class.ts';
 import { NodeOverlays } from '../api/node-overlay.ts';
 import { expiryProblem, NodePools, unlimitedWarning } from '../api/node-pool.ts';
 import { wording } from '../api/wording.ts';
+import { isCapped } from '../capacity/node-group.ts';
 import { balloonWarnings } from './balloon-warnings.ts';
 import { reviewKeys } from './foreign-keys.ts';
 import { classWarnings, overlayWarnings, poolWarnings } from './kind-warnings.ts';
@@ -57,11 +58,12 @@ export function validateKind(
   const pool = kind === NodePools ? NodePools.schema.parse(written) : undefined;
   const [refusal, unlimited] = pool ? [expiryProblem(pool), unlimitedWarning(pool)] : [];
   if (refusal) return { refusal };
+  const nodeClass = pool && view.synced() && view.resolvedClass(pool.spec.template.spec.nodeClassRef);
   return {
     warnings: [
       ...keys.warnings,
       ...(view.synced() ? warningsFor(kind, written, view) : []),
-      ...(unlimited ? [unlimited] : []),
+      ...(unlimited && !(nodeClass && isCapped(nodeClass)) ? [unlimited] : []),
     ],
   };
 }

@@ -2,7 +2,7 @@ import type { NodePool } from '../api/node-pool.ts';
 import { Label, type Labels } from '../model/labels.ts';
 import { isHugepages } from '../model/resources.ts';
 import { describeTaint, sameTaint, type Taint } from '../model/taints.ts';
-import type { InstanceType } from './instance-type.ts';
+import type { InstanceType, ResolvedClass } from './instance-type.ts';
 import type { OverlayEffects } from './overlay-effects.ts';
 import { changedAmount } from './shape-resources.ts';
 
@@ -28,6 +28,11 @@ export interface NodeGroup {
 /** The name of the group that a shape, and so a claim, belongs to. */
 export function groupOf({ labels }: { readonly labels: Labels }): string | undefined {
   return labels[Label.nodeGroup];
+}
+
+/** Whether the class offers only groups that have a maximum, which limits a pool that sets no limit itself. */
+export function isCapped({ instanceTypes }: ResolvedClass): boolean {
+  return instanceTypes.length > 0 && instanceTypes.every(({ group }) => group?.maximum !== undefined);
 }
 
 /**
