@@ -54,6 +54,7 @@ export const groupSchema = z.object({
     clusterName: z.string(),
     replicas: z.int().default(0),
     paused: z.boolean().optional(),
+    rollout: z.object({ strategy: z.object({ type: z.string().optional() }).optional() }).optional(),
     failureDomains: z.array(z.string()).default([]),
     template: z.object({
       metadata: z.object({ labels: textMap }).prefault({}),
@@ -170,19 +171,36 @@ export function isOutdated({ status }: GroupMachine): boolean {
   );
 }
 
+function isRollingOut(machines: readonly GroupMachine[]): boolean {
+  const sets = new Set(machines.map(({ metadata: { labels } }) => labels['cluster.x-k8s.io/set-name']));
+  return sets.size > 1 || machines.filter(isLive).some(isOutdated);
+}
+
+function markedByUser(machines: readonly GroupMachine[]): GroupMachine | undefined {
+  return machines.find(
+    (each) => isLive(each) && (each.metadata.annotations[DELETE_MACHINE] ?? OWN_MARK) !== OWN_MARK,
+  );
+}
+
 /**
  * Says why a lower count might end another Machine than the one that Updraft marks. The mark is only a priority within
  * one MachineSet, and a rollout shares the count among several.
  */
 export function whyNotShrunk(group: CapiGroup, machines: readonly GroupMachine[]): string | undefined {
-  const live = machines.filter(isLive);
-  const sets = new Set(machines.map(({ metadata: { labels } }) => labels['cluster.x-k8s.io/set-name']));
-  if (sets.size > 1 || live.some(isOutdated)) return `${describeGroup(group)} is rolling out`;
-  const marked = live.find((each) => (each.metadata.annotations[DELETE_MACHINE] ?? OWN_MARK) !== OWN_MARK);
+  if (isRollingOut(machines)) return `${describeGroup(group)} is rolling out`;
+  const marked = markedByUser(machines);
   return (
     groupPauseOf(group) ??
     (marked && `Machine ${marked.metadata.name} has ${DELETE_MACHINE}, so it would go in place of another`)
   );
+}
+
+/** Whether the count is held by something that never passes by itself. A drained Machine is then deleted, and replaced. */
+export function waitsForUser(group: CapiGroup, machines: readonly GroupMachine[]): boolean {
+  if (groupPauseOf(group)) return false;
+  return isRollingOut(machines)
+    ? group.spec.rollout?.strategy?.type === 'OnDelete'
+    : markedByUser(machines) !== undefined;
 }
 
 /** Until then, a rollout may be about to start with no sign of it yet. */

@@ -10,6 +10,7 @@ import {
   isLive,
   isObserved,
   OWN_MARK,
+  waitsForUser,
   whyNotShrunk,
   type CapiGroup,
   type GroupMachine,
@@ -27,6 +28,7 @@ import {
   type Ledger,
   type Owner,
 } from './ledger.ts';
+import { hasIdleMark, isMarked, unmarking, withOwnMark } from './marks.ts';
 import type { GroupRef, GroupSite } from './site.ts';
 
 /** A group's controller has long taken a marked Machine by then, unless it counted another that was already going. */
@@ -147,7 +149,11 @@ export class Scaler {
       // A Machine that others delete is replaced, so the count stays.
       if (!machine || !isLive(machine) || Object.hasOwn(ledger.removals, machine.metadata.name))
         return (await this.#finish(reading)) ?? (machine ? 'terminating' : 'gone');
-      const held = this.#whyHeld(reading);
+      // A user's mark on this very Machine only agrees with the removal.
+      const marked = machines.map((each) => (each === machine ? withOwnMark(each) : each));
+      const held = this.#whyHeld({ ...reading, machines: marked });
+      if (held && machine.status.nodeRef && waitsForUser(group, marked))
+        return this.#wrote(this.#site.delete(machine));
       if (held) return { held };
       const [token = ''] = this.#own(ledger).find(([, each]) => each.machine === machine.metadata.name) ?? [];
       return this.#remove(reading, machine, withLaunch(ledger, token, undefined));
@@ -189,7 +195,7 @@ export class Scaler {
       const machine = machines.find((each) => isLive(each) && each.spec.providerID === providerId);
       const isBound = Object.values(ledger.launches).some((each) => each.machine === machine?.metadata.name);
       if (!machine || isBound || (tagsOn(machine) ?? owner).cluster !== this.#cluster) return false;
-      await this.#site.annotate(machine, { [OWNER]: JSON.stringify(owner) });
+      await this.#site.annotate(machine, { ...unmarking(machine, ledger), [OWNER]: JSON.stringify(owner) });
       return true;
     });
   }
@@ -229,6 +235,9 @@ export class Scaler {
           ? this.#disown(machine, ledger)
           : this.#record(group, without);
       if (this.#whyHeld(reading)) continue;
+      // A marked Machine is no longer fresh, so the launch must name it first.
+      if (machine && launch.machine !== machine.metadata.name)
+        return this.#record(group, withLaunch(ledger, token, { ...launch, machine: machine.metadata.name }));
       if (machine) return this.#remove(reading, machine, without);
       // A pool's instance may exist before its Machine does, and the cloud would then choose which one ends.
       if (group.kind === 'MachinePool') continue;
@@ -244,7 +253,12 @@ export class Scaler {
   }
 
   /** At the minimum the Machine is only deleted, and the group replaces it. That is how a dead node is repaired there. */
-  #remove({ group }: Reading, machine: GroupMachine, ledger: Ledger): Promise<typeof AGAIN> {
+  #remove({ group, machines }: Reading, machine: GroupMachine, ledger: Ledger): Promise<typeof AGAIN> {
+    // A removal that was cut short marks its Machine again. One that was given up may have left a busy Machine marked.
+    const rival = machines
+      .filter((each) => (tagsOn(each)?.cluster ?? this.#cluster) === this.#cluster)
+      .find((each) => each !== machine && isLive(each) && hasIdleMark(each, ledger));
+    if (rival) return this.#wrote(this.#site.annotate(rival, unmarking(rival, ledger)));
     // A node that joins after all has not been drained, so that is then left to Cluster API.
     const marks = { [DELETE_MACHINE]: OWN_MARK, ...(machine.status.nodeRef && ALREADY_DRAINED) };
     if (!isMarked(machine)) return this.#wrote(this.#site.annotate(machine, marks));
@@ -253,11 +267,8 @@ export class Scaler {
     return this.#record(group, { ...ledger, removals }, -1);
   }
 
-  /** The mark stays once the count has been lowered for the Machine, or another would go in its place. */
-  #disown(machine: GroupMachine, { removals }: Ledger): Promise<typeof AGAIN> {
-    const isSpared = isMarked(machine) && !Object.hasOwn(removals, machine.metadata.name);
-    const keys = [OWNER, ...(isSpared ? [DELETE_MACHINE, ...Object.keys(ALREADY_DRAINED)] : [])];
-    return this.#wrote(this.#site.annotate(machine, Object.fromEntries(keys.map((key) => [key, null]))));
+  #disown(machine: GroupMachine, ledger: Ledger): Promise<typeof AGAIN> {
+    return this.#wrote(this.#site.annotate(machine, { ...unmarking(machine, ledger), [OWNER]: null }));
   }
 
   #own({ launches }: Ledger): [token: string, launch: LaunchEntry][] {
@@ -290,8 +301,4 @@ export class Scaler {
       }
     }
   }
-}
-
-function isMarked({ metadata }: GroupMachine): boolean {
-  return metadata.annotations[DELETE_MACHINE] === OWN_MARK;
 }
