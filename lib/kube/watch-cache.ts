@@ -17,7 +17,11 @@ export interface WatchCacheOptions<T, R> {
   logger: Logger;
   selectors?: Selectors;
   namespace?: string;
-  /** Where it may not be listed, the cache counts as empty and fresh, and asks again now and then. */
+  /**
+   * Updraft works without this kind. While it is not installed or may not be listed, the cache is empty. While it keeps
+   * failing, as with a broken conversion webhook, the last records stay. Either way it counts as fresh, and asks again
+   * now and then.
+   */
   optional?: boolean;
   /** A watch that is silent for longer is dead. It is infinite for an API in memory, which loses no connection. */
   longestSilence?: number;
@@ -32,7 +36,12 @@ const SETTLING_TIME = SECOND;
 const RECONNECT = { first: 250, max: 15 * SECOND };
 /** The kind is gone, our version is too old, or it is too new for a restored etcd. */
 const CANNOT_RESUME = [404, 410, 504];
+const ABSENT = [403, 404];
+/** What a working API server says of a kind whose conversion webhook is down, or whose own cache cannot start. */
+const BROKEN = [429, 500];
 const ASK_AGAIN = MINUTE;
+/** How long an optional kind may fail before the rest go on without it. */
+const OPTIONAL_PATIENCE = 30 * SECOND;
 const RELIST = new Error('the watch gave way to a new list');
 
 /** A live copy of one kind, as slim records keyed by `namespace/name` or `name`. */
@@ -51,6 +60,8 @@ export class WatchCache<T, R> {
   #mustList = true;
   #openWatch: AbortController | undefined;
   #failures = 0;
+  #failingSince = 0;
+  #isDoneWithout = false;
   #heardAt = -Infinity;
   /** Infinite while the watch is broken. */
   #trustedFrom = Infinity;
@@ -70,7 +81,7 @@ export class WatchCache<T, R> {
   /** False while the watch is broken, relisting or silent for too long. Remove nothing on a stale cache. */
   get fresh(): boolean {
     const now = this.#options.clock.now();
-    return now >= this.#trustedFrom && now - this.#heardAt < this.#longestSilence;
+    return this.#isDoneWithout || (now >= this.#trustedFrom && now - this.#heardAt < this.#longestSilence);
   }
 
   /** The resource version up to which every change has been seen. */
@@ -135,7 +146,7 @@ export class WatchCache<T, R> {
 
   /** Lists, then watches until `signal` aborts, outlasting any failure of the API server. */
   async run(signal: AbortSignal): Promise<void> {
-    const { client, clock, type } = this.#options;
+    const { client, clock, type, optional } = this.#options;
     if (this.#running) throw new Error(`the ${type.kind} cache is already running`);
     this.#running = true;
     while (!signal.aborted && !client.closed) {
@@ -146,22 +157,34 @@ export class WatchCache<T, R> {
       } catch (error) {
         this.#trustedFrom = Infinity;
         if (signal.aborted || client.closed) break;
-        if (this.#options.optional && hasStatus(error, 403)) {
-          this.#mustList = true;
-          this.#listEnded(this.#store.position, new Set());
+        const answers = (statuses: readonly number[]): boolean =>
+          statuses.some((each) => hasStatus(error, each));
+        if (optional && answers(ABSENT)) {
+          this.#store.listEnded(this.#store.position, new Set());
+          this.#doWithout();
           await sleep(clock, ASK_AGAIN, signal);
           continue;
         }
-        this.#mustList ||= CANNOT_RESUME.some((status) => hasStatus(error, status));
+        if (this.#failures === 0) this.#failingSince = clock.now();
+        if (optional && answers(BROKEN) && clock.now() >= this.#failingSince + OPTIONAL_PATIENCE)
+          this.#doWithout();
+        this.#mustList ||= answers(CANNOT_RESUME);
         const delay = Math.round(backoff(RECONNECT, ++this.#failures, clock));
         const level = hasStatus(error, 410) ? 'debug' : 'warn';
         this.#logger[level]({ err: error, retryInMs: delay }, 'the cache is stale until its watch is back');
-        this.failed.notify(error);
+        if (!optional) this.failed.notify(error);
         await sleep(clock, delay, signal);
       }
     }
     this.#trustedFrom = Infinity;
-    this.#running = false;
+    this.#running = this.#isDoneWithout = false;
+  }
+
+  /** Lets everything else go on, until a list of this kind succeeds. */
+  #doWithout(): void {
+    const isNews = !this.#isDoneWithout || this.#awaitingSync.size > 0;
+    this.#mustList = this.#isDoneWithout = true;
+    if (isNews) this.#announceSync();
   }
 
   get #scope(): ListOptions {
@@ -177,13 +200,14 @@ export class WatchCache<T, R> {
       version = page.resourceVersion;
       this.#store.listed(page.items, version, seen);
     }
-    this.#listEnded(version, seen);
-  }
-
-  #listEnded(version: string, seen: Set<string>): void {
     this.#store.listEnded(version, seen);
     this.#heardAt = this.#options.clock.now();
     this.#trustedFrom = -Infinity;
+    this.#isDoneWithout = false;
+    this.#announceSync();
+  }
+
+  #announceSync(): void {
     this.#synced = true;
     for (const wake of this.#awaitingSync) wake();
     this.refreshed.notify();

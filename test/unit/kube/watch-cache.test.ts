@@ -12,11 +12,18 @@ function slim({ metadata, data }) {
   return `${metadata.name}=${data.value}`;
 }
 
-async function setUp(names = ['a']) {
+async function setUp(names = ['a'], optional = false) {
   const server = await FakeApiServer.start();
   const clock = new FakeClock();
   const { logger, lines } = recordingLogger();
-  const cache = new WatchCache({ client: server.client({ clock }), type: ConfigMaps, slim, clock, logger });
+  const cache = new WatchCache({
+    client: server.client({ clock }),
+    type: ConfigMaps,
+    slim,
+    clock,
+    logger,
+    optional,
+  });
   const changes = [];
   cache.onChange((now, before) => changes.push([before, now]));
   const put = (name, value) => server.put('configmaps', configMap(name, value));
@@ -204,4 +211,39 @@ test('waiting for the first list ends with the signal', async () => {
   const { cache } = await setUp();
   await inBackground((signal) => cache.whenSynced(signal))();
   expect(cache.synced).toBe(false);
+});
+
+test.each([403, 404])(
+  'an optional kind that answers %i is empty and fresh, and may come and go',
+  async (status) => {
+    const { server, clock, cache, run, watch } = await setUp(['a'], true);
+    const remove = () => server.intercept(() => true, refuse(status, 'No'), Infinity);
+    const install = remove();
+    run();
+    await cache.whenSynced();
+    expect([cache.size, cache.fresh]).toEqual([0, true]);
+
+    install();
+    await advanceUntil(clock, 'the kind to come', () => cache.size === 1, 5 * SECOND);
+    const { response } = await watch();
+    remove();
+    response.end();
+    await advanceUntil(clock, 'the kind to go', () => cache.size === 0);
+    expect(cache.fresh).toBe(true);
+  },
+);
+
+test('an optional kind that keeps failing holds nothing up for long, and keeps its records', async () => {
+  const { server, clock, cache, put, run, watch } = await setUp(['a'], true);
+  run();
+  const { response } = await watch();
+  const mend = server.intercept(() => true, refuse(500, 'InternalError'), Infinity);
+  reset(response);
+  await soon('a stale cache', () => !cache.fresh);
+  await advanceUntil(clock, 'the others to go on', () => cache.fresh, SECOND);
+  expect(cache.get('default/a')).toBe('a=1');
+
+  put('a', '2');
+  mend();
+  await advanceUntil(clock, 'the kind to be back', () => cache.get('default/a') === 'a=2', 5 * SECOND);
 });
