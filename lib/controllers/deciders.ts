@@ -196,7 +196,7 @@ export function provisioning(
   return {
     name: 'provisioning',
     watch(enqueue) {
-      const { pods, claims } = cluster.caches;
+      const { pods, claims, demandSources } = cluster.caches;
       enqueue(KEY);
       return [
         pods.onChange((now, before) => {
@@ -206,6 +206,7 @@ export function provisioning(
           // between passes.
           enqueue(KEY, REST.provisioning);
         }),
+        ...demandSources.map((cache) => cache.onChange(() => enqueue(KEY, pace.rest))),
         claims.onChange((now, before) => (now && !before ? enqueue(KEY, pace.rest) : undefined)),
         cluster.changed.add(() =>
           isIdle ? undefined : enqueue(KEY, batch.isEmpty ? pace.rest : REST.provisioning),
@@ -222,7 +223,8 @@ export function provisioning(
       );
       displacers = decided.displacers;
       const { requeue } = await executor.execute(fleet, decided.commands);
-      metrics.pendingPods.set({ state: 'planned' }, fleet.pending.length - decided.unplaced);
+      const real = fleet.pending.filter(({ expectedBy }) => !expectedBy);
+      metrics.pendingPods.set({ state: 'planned' }, real.length - decided.unplaced);
       metrics.pendingPods.set({ state: 'unplaced' }, decided.unplaced);
       const isBooting = fleet.claims.some(({ initializedAt }) => initializedAt === undefined);
       isIdle = fleet.pending.length === 0 && !fleet.leftTo?.pods.length && batch.isEmpty && !isBooting;

@@ -1,5 +1,6 @@
 // What keeps Updraft from draining a node of its own accord.
 import { canWait, type ClaimRecord } from '../capacity/claim-record.ts';
+import { keptFor } from '../fleet/expected.ts';
 import { hostOf, perFleet, type Fleet } from '../fleet/fleet.ts';
 import type { Cause } from '../fleet/outdated.ts';
 import { budgetFinder } from '../model/pod-budget.ts';
@@ -7,11 +8,13 @@ import { whyNotEvicted, type PodRecord } from '../model/pod-record.ts';
 import { protectedBy } from '../model/protection.ts';
 import { surgingDeployment } from './surge.ts';
 
-/** Says whether the node or its claim asks to be left alone. No grace period overrides that. */
+/** Says whether the node or its claim asks to be left alone, or keeps room for expected pods. No grace period overrides that. */
 export function nodeProtection(fleet: Fleet, claim: ClaimRecord): string | undefined {
   const key =
     protectedBy(claim.protection, fleet.now) ?? protectedBy(hostOf(fleet, claim)?.node.protection, fleet.now);
-  return key && `it is marked ${key}`;
+  if (key) return `it is marked ${key}`;
+  const keeper = hostOf(fleet, claim)?.node.ready ? keptFor(fleet, claim) : undefined;
+  return keeper && `it keeps room for ${keeper.kind} ${keeper.namespace}/${keeper.name}`;
 }
 
 /** Names a pod that must not be evicted for this cause: one that is protected, or whose work would be lost. */

@@ -67,7 +67,7 @@ export async function decideProvisioning(
     [...fleet.balloons.values()].some(({ reserved }) => reserved.size > 0) && plan.unplaced.length > 0;
   const again = [nextExpiry(fleet), fleet.now + (keepsRoom ? KEPT_AFTER_LEAVING : RETELL_AFTER)];
   const commands = [
-    ...commitmentsFor(fleet, plan, nodes, lent),
+    ...commitmentsFor(fleet, plan, nodes, new Set([...lent, ...takenOver(fleet, nodes)])),
     ...reclaim,
     ...(await unpinGangs(fleet, planner, stuck)),
     ...(memory.batched.size > 0 ? [] : dropUnneededClaims(fleet, nodes, plan)),
@@ -76,7 +76,15 @@ export async function decideProvisioning(
     ...tellPodsLeft(fleet),
     ...requeueAt(fleet, fleet.pending.length > 0 ? again : []),
   ];
-  return { commands, displacers, unplaced: plan.unplaced.length };
+  return { commands, displacers, unplaced: stuck.filter(({ expectedBy }) => !expectedBy).length };
+}
+
+/** The names of the nodes where a real pod has taken an expected one's slot, which must be rewritten for its shape. */
+function takenOver({ expected }: Fleet, nodes: readonly StateNode[]): string[] {
+  if (!expected?.heirs.size) return [];
+  return nodes.flatMap(({ node, assigned }) =>
+    assigned.some(({ uid }) => expected.heirs.has(uid)) ? node.name : [],
+  );
 }
 
 /**
@@ -260,15 +268,20 @@ function notesOn(target: StateNode, claim: ClaimRecord): (EventNote | undefined)
   ];
 }
 
+/** The expected pods of one object all have the same news. */
+function onePerTarget(pods: readonly PodRecord[]): PodRecord[] {
+  return [...new Map(pods.map((pod) => [pod.expectedBy ?? pod, pod])).values()];
+}
+
 function tellAssignedPods(target: StateNode): Command[] {
   const pods = target.assigned.filter(({ nodeName }) => !nodeName);
   const notes = target.claim && pods.length > 0 ? notesOn(target, target.claim) : [];
-  return pods.flatMap((pod) => notes.flatMap((note) => tell(pod, note)));
+  return onePerTarget(pods).flatMap((pod) => notes.flatMap((note) => tell(pod, note)));
 }
 
 /** Tells pods why they get no node, or that one which is not Updraft's has room. */
 function tellPlannedPods(plan: Plan, planned: readonly PodRecord[], nodes: readonly StateNode[]): Command[] {
-  const pods = new Map(planned.map((pod) => [pod.id, pod]));
+  const pods = new Map(onePerTarget(planned).map((pod) => [pod.id, pod]));
   const foreign = new Map(nodes.filter(({ claim }) => !claim).map((each) => [each.node.name, each]));
   return [
     ...plan.unplaced.flatMap(({ pod, reason }) =>

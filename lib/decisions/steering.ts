@@ -90,11 +90,12 @@ class Pass {
     }
     for (const { shape, until } of fleet.history.awaitedSuccessors())
       if (this.#isBefore(until)) this.#coming.add(shape.key);
+    for (const { lapsesAt } of fleet.expected?.demands ?? []) this.lapses.push(lapsesAt);
     this.#outsiders = this.#groupOutsiders();
   }
 
   steer(target: Claimed): Steering {
-    const { claim, host, node, assigned } = target;
+    const { claim, node, assigned } = target;
     const isTaking = node.state !== 'closed';
     const spare = isTaking ? spareSlots(target) : [];
     // A pod that must first evict a balloon has a slot that it does not fit yet.
@@ -108,6 +109,8 @@ class Pass {
 
     // An uninstall is opening the node for good.
     if (holds(claim.conditions, RELEASED)) return open;
+    if (guests.some(({ expectedBy }) => expectedBy) || guests.some((pod) => this.#awaitsOwnSlot(pod, target)))
+      return this.#keepForExpected(target, guests) ?? open;
     const balloons = this.#keepingRoom(target);
     const isWanted = balloons.length > 0 || this.#isWorthHolding(target, guests, isExpecting);
     if (!isWanted || guests.some(({ uid }) => this.#fleet.history.cannotBeSteered(uid))) return open;
@@ -115,13 +118,34 @@ class Pass {
     if (!others) return open;
 
     const admitted = [...guests, ...others, ...this.#inPlaceOfRunningPods(target)];
+    return { target, hold: this.#holdFor(target, admitted), admitted, isDeserted };
+  }
+
+  /** A pod that replaces an expected one is let in once that slot has its own shape, so that it fills the slot. */
+  #awaitsOwnSlot({ uid, shape }: PodRecord, { claim }: Claimed): boolean {
+    return (
+      Boolean(this.#fleet.expected?.heirs.has(uid)) && !claim.slots.some((slot) => slot.shape === shape.key)
+    );
+  }
+
+  /** Holds a node for pods that do not exist yet. No other pod's priority opens it, since its room was promised. */
+  #keepForExpected(target: Claimed, guests: readonly PodRecord[]): Steering | undefined {
+    if (guests.some(({ uid }) => this.#fleet.history.cannotBeSteered(uid))) return undefined;
+    const nominees = this.#nominated.get(target.node.name) ?? [];
+    const admitted = [...guests, ...nominees].filter(
+      (pod) => !pod.expectedBy && !this.#awaitsOwnSlot(pod, target),
+    );
+    return { target, hold: this.#holdFor(target, admitted), admitted, isDeserted: false };
+  }
+
+  #holdFor({ claim, host, node }: Claimed, admitted: readonly PodRecord[]): Hold {
     const taint = steeringTaint(claim.uid);
     const lacksDaemon = host && shutsOutDaemon(host, claim, taint, this.#fleet.daemonSets);
     const cordons =
       lacksDaemon &&
       ((admitted.length === 0 && !this.#nominated.has(node.name)) ||
         this.#isBefore(usableSince(this.#fleet, claim) + DAEMONS_FIRST));
-    return { target, hold: cordons ? 'cordon' : taint, admitted, isDeserted };
+    return cordons ? 'cordon' : taint;
   }
 
   /** Whether the instant is still to come, in which case the decision is made again then. */

@@ -15,6 +15,7 @@ import type { QuotaRecord } from '../model/quota.ts';
 import type { Resources } from '../model/resources.ts';
 import type { AttachLimits, StorageClassRecord, VolumeClaimRecord, VolumeRecord } from '../model/storage.ts';
 import type { NamedShape } from '../planner/types.ts';
+import type { Expected } from './expected.ts';
 import { Host } from './host.ts';
 import type { PoolState, Refusals } from './pools.ts';
 
@@ -100,8 +101,11 @@ export interface Fleet {
   /** The uids of unlaunched claims that another leader wrote, and that this one has yet to find needed. */
   readonly inherited: ReadonlySet<string>;
   readonly unbound: readonly PodRecord[];
-  /** The unbound pods that Updraft should find a node. */
+  /** The unbound pods that Updraft should find a node, and those that are expected but do not exist yet. */
   readonly pending: readonly PodRecord[];
+  readonly expected?: Expected | undefined;
+  /** Updraft serves only pods that ask for it, because of its scope or because another autoscaler is running. */
+  readonly needsOptIn?: boolean;
   /** The pods that would be pending, but are left to another autoscaler for as long as it is running. */
   readonly leftTo?: (OtherAutoscaler & { readonly pods: readonly PodRecord[] }) | undefined;
   readonly daemonSets: readonly NamedShape[];
@@ -148,8 +152,8 @@ export const claimsByPool = perFleet(({ claims }) => {
   return byPool;
 });
 
-/** The next instant at which a claim's promise or a pause on launches runs out, with no event to say so. */
-export function nextExpiry({ now, claims, pools }: Fleet): number {
+/** The next instant at which a claim's promise, a pause on launches or a demand runs out, with no event to say so. */
+export function nextExpiry({ now, claims, pools, expected }: Fleet): number {
   const pauses = [...pools.values()].flatMap(({ pool: { status } }) => [
     ...[...(status?.backoffs ?? []), ...(status?.breakers ?? [])].map(({ pausedUntil }) =>
       Date.parse(pausedUntil ?? ''),
@@ -157,7 +161,8 @@ export function nextExpiry({ now, claims, pools }: Fleet): number {
     ...(status?.gangSetbacks ?? []).map(({ until }) => Date.parse(until)),
   ]);
   const promises = claims.filter((claim) => claim.initializedAt === undefined || hasReservations(claim));
-  return soonest(now, [...pauses, ...promises.map(({ deadline }) => deadline)]);
+  const lapses = expected?.demands.map(({ lapsesAt }) => lapsesAt) ?? [];
+  return soonest(now, [...pauses, ...lapses, ...promises.map(({ deadline }) => deadline)]);
 }
 
 /** The first of `instants` that is still to come, or else infinity. */

@@ -12,6 +12,7 @@ import { accumulate, CORE_RESOURCES, fits, subtract, sum, type Resources } from 
 import { isCordon } from '../model/taints.ts';
 import type { KnownNode } from '../planner/types.ts';
 import { timestamp } from '../runtime/clock.ts';
+import { slotKeys } from './expected.ts';
 import { hostOf, perFleet, type Fleet } from './fleet.ts';
 import { workloadsOf, type Host } from './host.ts';
 import { outdatedNodes } from './outdated.ts';
@@ -160,8 +161,8 @@ const undisturbed = new WeakMap<Host, { readonly isPromised: boolean; readonly d
 
 /**
  * Gives pods the free slots of their shape, where they still fit, and describes every node for the planner. A slot
- * that no pod takes counts as free room. Pending pods choose before pods that have yet to be evicted. Nodes that
- * are up are filled first, then older claims, and inherited ones last, so that one which no pod needs shows as such.
+ * that no pod takes counts as free room. Real pods choose before expected ones, and those before pods that have yet
+ * to be evicted. Nodes that are up are filled first, then older claims, and inherited ones last, so that one which no pod needs shows as such.
  */
 export const assignmentOf = perFleet((fleet): Assignment => {
   const { now, inherited } = fleet;
@@ -175,8 +176,13 @@ export const assignmentOf = perFleet((fleet): Assignment => {
   const moving = new Set(podsOfLeavingNodes(fleet, claims));
   // The pods that want a slot, by shape, with the next in line at the end.
   const waiting = new Map<string, PodRecord[]>();
-  for (const pod of [...fleet.pending.toSorted((a, b) => compareText(a.id, b.id)), ...moving].reverse())
-    pushTo(waiting, pod.shape.key, pod);
+  const inLine = fleet.pending.toSorted(
+    (a, b) => Number(Boolean(a.expectedBy)) - Number(Boolean(b.expectedBy)) || compareText(a.id, b.id),
+  );
+  const slotKeyOf = slotKeys(fleet);
+  for (const pod of inLine) pushTo(waiting, slotKeyOf(pod), pod);
+  for (const pod of moving) pushTo(waiting, pod.shape.key, pod);
+  for (const alike of waiting.values()) alike.reverse();
   const nominated = new Grouped<PodRecord>();
   for (const pod of fleet.unbound)
     if (pod.nominatedNodeName && !pod.deletedAt) nominated.add(pod.nominatedNodeName, pod);

@@ -1,5 +1,4 @@
 import { API_VERSION } from '../api/kind.ts';
-import type { PodRecord } from './pod-record.ts';
 
 export interface EventTarget {
   apiVersion: string;
@@ -15,8 +14,15 @@ export interface EventNote {
   message: string;
 }
 
-export function podTarget({ name, uid, shape }: PodRecord): EventTarget {
-  return { apiVersion: 'v1', kind: 'Pod', name, namespace: shape.namespace, uid };
+/** A pod that does not exist yet has its events sent to the object that expects it. */
+export function podTarget(pod: {
+  readonly name: string;
+  readonly uid: string;
+  readonly shape: { readonly namespace: string };
+  readonly expectedBy?: EventTarget;
+}): EventTarget {
+  const { name, uid, shape, expectedBy } = pod;
+  return expectedBy ?? { apiVersion: 'v1', kind: 'Pod', name, namespace: shape.namespace, uid };
 }
 
 export function claimTarget({ name, uid }: { name: string; uid: string }): EventTarget {

@@ -1,4 +1,5 @@
 import { surgeOf, type Surge } from './deployment.ts';
+import type { EventTarget } from './event.ts';
 import { GROUP, FAILSAFE_LABEL, FENCE_LABEL, Label } from './labels.ts';
 import { podShape, type Pod, type PodShape } from './pod-shape.ts';
 import { protectedBy, protectionOf, type Protection } from './protection.ts';
@@ -21,6 +22,8 @@ export interface PodRecord {
   readonly owner: { readonly kind: string; readonly name: string } | undefined;
   /** The Balloon whose placeholder this is. */
   readonly balloonUid?: string | undefined;
+  /** Set only for a pod that does not exist yet, to the object that will have it. Such a pod is never written to. */
+  readonly expectedBy?: EventTarget;
   /** Unbound pods are `new` until the scheduler has tried them. A finished pod takes no room. */
   readonly state: 'gated' | 'new' | 'unschedulable' | 'preempting' | 'bound' | 'finished';
   readonly nominatedNodeName: string | undefined;

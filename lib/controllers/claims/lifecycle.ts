@@ -2,6 +2,7 @@ import { holds } from '../../api/conditions.ts';
 import { isLeaving, isProvisional, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { hasReservations, isFilled, type Reservations } from '../../capacity/reservations.ts';
 import { whyNotReady, type Unreadiness } from '../../capacity/readiness.ts';
+import { keptFor } from '../../fleet/expected.ts';
 import { Label } from '../../model/labels.ts';
 import type { NodeRecord } from '../../model/node-record.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
@@ -142,9 +143,8 @@ async function releaseReservations(
   const reservations = deps.cluster.hosts.reservationsOf(claim);
   if (left > 0 && !isFilled(reservations)) return { after: left };
   const renewed = { slotsChangedAt: new Date(deps.clock.now()).toISOString() };
-  await updateSpec(
-    deps,
-    claim,
-    awaitsEviction(deps, reservations) ? renewed : { slots: [], daemonRequests: {} },
-  );
+  const isAwaited =
+    awaitsEviction(deps, reservations) ||
+    (reservations.freeSlots.size > 0 && keptFor(deps.cluster.snapshot('always'), claim) !== undefined);
+  await updateSpec(deps, claim, isAwaited ? renewed : { slots: [], daemonRequests: {} });
 }

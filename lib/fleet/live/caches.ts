@@ -93,6 +93,8 @@ export interface Caches extends Lookups {
   /** The data of the one ConfigMap. */
   readonly learned: WatchCache<Wire<V1ConfigMap>, Readonly<Record<string, string>>>;
   readonly otherAutoscalers: readonly Read<OtherAutoscaler>[];
+  /** The caches that expected pods are read from. A change in one wakes the provisioner. */
+  readonly demandSources: readonly Pick<AnyCache, 'onChange'>[];
   readonly all: readonly AnyCache[];
   /** What each cache asks the API server for. */
   readonly watched: readonly Watched[];
@@ -193,6 +195,7 @@ export function createCaches({
         selectors: { fieldSelector: `metadata.name=${AUTOSCALER_STATUS.name}` },
       }),
     ],
+    demandSources: [],
     all,
     watched,
   };

@@ -6,6 +6,7 @@ import type { ListScope, Providers } from '../../providers/provider.ts';
 import { SECOND, type Cancel, type Clock } from '../../runtime/clock.ts';
 import { Listeners } from '../../runtime/listeners.ts';
 import { createLogger, describeError } from '../../runtime/logger.ts';
+import { withExpectedPods } from '../expected.ts';
 import type { Fleet } from '../fleet.ts';
 import { BalloonView } from './balloons.ts';
 import { CachedImages } from './cached-images.ts';
@@ -74,13 +75,14 @@ export class Cluster {
     );
     const other = scope === 'all' ? this.otherAutoscaler : undefined;
     const inNeed = unbound.filter((pod) => needsNode(pod, scope));
-    return {
+    return withExpectedPods({
       now: this.#clock.now(),
       hosts: hosts.byName(),
       claims,
       inherited: new Set(inherited.map(({ uid }) => uid)),
       unbound,
       pending: other ? inNeed.filter(({ shape }) => hasOptedIn(shape)) : inNeed,
+      needsOptIn: scope === 'selected' || other !== undefined,
       leftTo: other && { ...other, pods: inNeed.filter(({ shape }) => !hasOptedIn(shape)) },
       daemonSets: caches.daemonSets.values(),
       pools: new Map(this.pools.all().map((state) => [state.name, state])),
@@ -90,7 +92,7 @@ export class Cluster {
       soldOutSpot: this.offerings.soldOutSpot,
       history: this.history,
       lookups: caches,
-    };
+    });
   }
 
   /** The other autoscaler that is running now, if there is one. */
