@@ -131,7 +131,9 @@ export const podSpec = z.object({
   tolerations,
   hostNetwork: z.boolean().optional(),
   volumes: z.array(volume).optional(),
-  resourceClaims: names,
+  resourceClaims: z
+    .array(z.object({ name: z.string(), resourceClaimName: text, resourceClaimTemplateName: text }))
+    .optional(),
   schedulingGates: names,
   priority: z.int().optional(),
   priorityClassName: text,

@@ -1,3 +1,4 @@
+import type { Device } from '../model/devices.ts';
 import type { CapacityType, Labels } from '../model/labels.ts';
 import { formatPrice } from '../model/money.ts';
 import type { Resources } from '../model/resources.ts';
@@ -57,6 +58,8 @@ export interface NodeShape extends PromisedNode, Tariff {
   readonly available?: number;
   /** The container images that it boots with, by normalized name. */
   readonly cachedImages?: ReadonlySet<string>;
+  /** What its ResourceSlices will publish, one entry for each device. The offerings of a type share one list. */
+  readonly devices?: readonly Device[] | undefined;
   /** Which overlay set what. */
   readonly effects: OverlayEffects;
 }

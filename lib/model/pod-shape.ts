@@ -30,6 +30,14 @@ export interface HostPort {
 /** A PersistentVolumeClaim by name, or one that is made for each pod from a storage class. */
 export type PodVolume = { readonly claim: string } | { readonly storageClass: string | undefined };
 
+/**
+ * A ResourceClaim by name, which pods may share, or a template from which one is made for each pod. The name of
+ * the claim that was made is left out, so that a pod's key is the same before and after.
+ */
+export type PodClaim = { readonly name: string } & (
+  { readonly claim: string } | { readonly template: string }
+);
+
 /** All that the scheduler's filters read of a pod. Pods of one shape are interchangeable. */
 export interface PodShape extends PodTopology {
   /** Equal for equal shapes, in any process. Claims store it in their slots. */
@@ -46,8 +54,7 @@ export interface PodShape extends PodTopology {
   readonly tolerations: readonly Toleration[];
   readonly hostPorts: readonly HostPort[];
   readonly volumes: readonly PodVolume[];
-  /** Names of Dynamic Resource Allocation claims. */
-  readonly resourceClaims: readonly string[];
+  readonly resourceClaims: readonly PodClaim[];
   readonly gang?: Membership;
   /** No scheduler filter reads the images, so they are not part of `key`, and a slot fits a pod whatever it runs. */
   readonly images: readonly PodImage[];
@@ -68,6 +75,12 @@ function volumes(spec: Wire<V1PodSpec>): PodVolume[] {
     if (persistentVolumeClaim) return [{ claim: persistentVolumeClaim.claimName }];
     return ephemeral ? [{ storageClass: ephemeral.volumeClaimTemplate?.spec.storageClassName }] : [];
   });
+}
+
+function resourceClaims(spec: Wire<V1PodSpec>): PodClaim[] {
+  return (spec.resourceClaims ?? []).map(({ name, resourceClaimName, resourceClaimTemplateName = '' }) =>
+    resourceClaimName ? { name, claim: resourceClaimName } : { name, template: resourceClaimTemplateName },
+  );
 }
 
 /** The scheduler ignores `spec.os`, but a Linux kubelet rejects a Windows pod, so no Linux node is room for one. */
@@ -105,7 +118,7 @@ export function podShape({ metadata, spec, status }: Pod): PodShape {
       })),
     hostPorts: hostPorts(spec),
     volumes: volumes(spec),
-    resourceClaims: (spec.resourceClaims ?? []).map(({ name }) => name),
+    resourceClaims: resourceClaims(spec),
     ...podTopology(spec, owner),
     ...(gang && { gang }),
   };

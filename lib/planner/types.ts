@@ -4,6 +4,8 @@ import type { NodeShape } from '../capacity/node-shape.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
 import type { Commitments } from '../capacity/prices.ts';
 import type { Stock } from '../capacity/stock.ts';
+import type { DeviceClaims } from '../model/device-claims.ts';
+import type { NodeDevices } from '../model/devices.ts';
 import type { Labels } from '../model/labels.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
@@ -32,6 +34,8 @@ export interface KnownNode {
   readonly residents: readonly PodShape[];
   /** From its CSINode, or its shape while it boots. */
   readonly attachLimits?: AttachLimits;
+  /** What it offers through Dynamic Resource Allocation. */
+  readonly devices?: NodeDevices | undefined;
 }
 
 export interface GangBackoff extends StoredGangBackoff {
@@ -87,6 +91,8 @@ export interface Snapshot {
   /** Labels by namespace. One that is absent has only `kubernetes.io/metadata.name`. */
   readonly namespaces?: ReadonlyMap<string, Labels>;
   readonly storage?: Storage;
+  /** Every class, and the claims and templates of `pods`, `daemonSets` and the nodes' `awaited` pods. */
+  readonly deviceClaims?: DeviceClaims | undefined;
   /** Without it, a gang's other members are those among the nodes' residents. */
   readonly gangs?: GangStanding;
 }

@@ -15,7 +15,7 @@ export function unmodelled(
   selections: Selections,
 ): string | undefined {
   if (pod.resourceClaims.length > 0) {
-    const what = `uses Dynamic Resource Allocation (claim ${pod.resourceClaims.join(', ')})`;
+    const what = `uses Dynamic Resource Allocation (claim ${pod.resourceClaims.map(({ name }) => name).join(', ')})`;
     return notModelled(what, 'Ask for an extended resource instead');
   }
   // Every node that is bought, for whichever pod, brings DaemonSet pods that would change these counts.
