@@ -2,7 +2,7 @@
 // The same schemas cut them, so a field that is not named here cannot reach the file.
 import { z } from 'zod';
 import { labels, podSpec, quantities, text } from '../api/pod-schema.ts';
-import { GANG_SIZE_ANNOTATION } from '../model/gang.ts';
+import { GANG_ANNOTATIONS } from '../model/gang.ts';
 import { DELETION_COST_ANNOTATION, OWN_COST_ANNOTATION } from '../model/pod-record.ts';
 import { PROTECTION_KEYS } from '../model/protection.ts';
 
@@ -16,7 +16,7 @@ const instant = z.iso.datetime({ offset: true });
 
 const KEPT_ANNOTATIONS = [
   ...PROTECTION_KEYS,
-  GANG_SIZE_ANNOTATION,
+  ...GANG_ANNOTATIONS,
   DELETION_COST_ANNOTATION,
   'kubernetes.io/config.mirror',
 ];
