@@ -57,6 +57,7 @@ export default defineConfig({
           name: 'e2e',
           globalSetup: ['test/support/install-binaries.ts', 'test/support/refresh-bundle.ts'],
           include: ['test/e2e/**/*.test.ts', 'test/chaos/*.test.ts'],
+          isolate: false,
           testTimeout: 300_000,
           hookTimeout: 300_000,
         },
