@@ -1,9 +1,11 @@
 import { Balloons, type Balloon } from '../api/balloon.ts';
 import { BALLOON_PRIORITY, type BalloonRecord } from '../model/balloon.ts';
+import { parseDuration } from '../model/duration.ts';
 import { Label } from '../model/labels.ts';
 import { podRequests } from '../model/pod-requests.ts';
 import { podShape, type Pod } from '../model/pod-shape.ts';
 import { formatResources, pickResources } from '../model/resources.ts';
+import { windowsOf } from '../model/schedule.ts';
 import { fromLabelSelector } from '../model/selector.ts';
 import { mutatedPod } from './mutate-pod.ts';
 
@@ -24,7 +26,7 @@ export interface BalloonPodOptions {
   readonly schedulerName?: string;
 }
 
-type Written = Pick<Balloon, 'metadata' | 'spec'>;
+type Written = Pick<Balloon, 'metadata' | 'spec' | 'status'>;
 
 /** The spec of a pod that does nothing, and that the `restricted` Pod Security Standard admits. */
 export function pauseSpec(
@@ -85,5 +87,10 @@ export function balloonRecord(balloon: Written): BalloonRecord {
   const shape = podShape(balloonPod(balloon));
   const id = `${shape.namespace}/${balloon.metadata.name}`;
   const uid = balloon.metadata.uid ?? id;
-  return { id, uid, mode, replicas, exclusive, shape, selector: fromLabelSelector(selector) };
+  const { bootTime } = balloon.status ?? {};
+  const timing = {
+    windows: windowsOf(balloon.spec),
+    bootTime: bootTime ? parseDuration(bootTime) : undefined,
+  };
+  return { id, uid, mode, replicas, exclusive, shape, selector: fromLabelSelector(selector), ...timing };
 }

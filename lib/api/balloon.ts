@@ -1,12 +1,14 @@
 import { z } from 'zod';
+import { parseDuration } from '../model/duration.ts';
 import { podRequests } from '../model/pod-requests.ts';
 import { conditions } from './conditions.ts';
-import { checked, metadata, UNTYPED } from './fields.ts';
+import { checked, duration, metadata, UNTYPED } from './fields.ts';
 import { defineKind } from './kind.ts';
 import { labelValueField, labelValueProblem } from './label-fields.ts';
 import { labels, podSpec } from './pod-schema.ts';
+import { windowFields, windowProblem } from './window-fields.ts';
 
-const MOST_BALLOONS = 5000;
+export const MOST_BALLOONS = 5000;
 
 const usedFields = podSpec.pick({
   containers: true,
@@ -69,6 +71,7 @@ export const balloonSpec = z.strictObject({
     .optional()
     .describe('The pods of this namespace that the room is held for. None, if it is left out.'),
   exclusive: z.boolean().default(false).describe('Keeps other pods out of the room.'),
+  ...windowFields.shape,
   template: z
     .object({})
     .loose()
@@ -80,6 +83,11 @@ export const balloonSpec = z.strictObject({
     .pipe(roomTemplate),
 });
 
+export function balloonWindowProblem(spec: z.output<typeof windowFields>): string | undefined {
+  const isEmpty = spec.duration !== undefined && parseDuration(spec.duration) === 0;
+  return windowProblem(spec) ?? (isEmpty ? 'duration must be more than 0, as in 10h' : undefined);
+}
+
 const count = (description: string): z.ZodOptional<z.ZodInt> => z.int().optional().describe(description);
 
 const status = z.object({
@@ -88,13 +96,15 @@ const status = z.object({
   displaced: count('Balloons of a Floor whose room matching pods have taken.'),
   pending: count('Balloon pods that wait for a node.'),
   hourlyCost: z.string().optional().describe("The balloon pods' share of their nodes' prices, in dollars."),
+  nextWindow: z.string().optional().describe('When the schedule next opens a window.'),
+  bootTime: duration.optional().describe('How long its nodes took to come up, if it has a schedule.'),
   conditions,
 });
 
 const schema = z
   .object({
     metadata: checked(metadata, ({ name }) => labelValueProblem(name)),
-    spec: balloonSpec.describe('The room to hold.'),
+    spec: checked(balloonSpec, balloonWindowProblem).describe('The room to hold.'),
     status: status.optional().describe('What Updraft observed.'),
   })
   .describe('A Balloon keeps nodes up with placeholder pods, which give way to real work.');
@@ -114,5 +124,6 @@ export const Balloons = defineKind({
     { name: 'Displaced', jsonPath: '.status.displaced', type: 'integer' },
     { name: 'Pending', jsonPath: '.status.pending', type: 'integer' },
     { name: 'Hourly', jsonPath: '.status.hourlyCost' },
+    { name: 'Next window', jsonPath: '.status.nextWindow' },
   ],
 });

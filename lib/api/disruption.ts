@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Labels } from '../model/labels.ts';
-import { scheduleProblem } from '../model/schedule.ts';
-import { checked, duration, durationOrNever, numberOrString, price, UNTYPED } from './fields.ts';
+import { checked, durationOrNever, numberOrString, price, UNTYPED } from './fields.ts';
+import { windowFields, windowProblem } from './window-fields.ts';
 
 /** Why Updraft chooses to remove a node. Budgets apply to these. */
 export const DISRUPTION_REASONS = [
@@ -25,15 +25,9 @@ const budget = checked(
       .array(z.enum(DISRUPTION_REASONS))
       .optional()
       .describe('It applies to these alone. The default is all.'),
-    schedule: checked(z.string(), scheduleProblem)
-      .optional()
-      .describe('When it starts to apply: a cron schedule in UTC.'),
-    duration: duration.optional().describe('How long it then applies.'),
+    ...windowFields.shape,
   }),
-  (each) =>
-    (each.schedule === undefined) === (each.duration === undefined)
-      ? undefined
-      : 'give schedule and duration together',
+  windowProblem,
 );
 export type Budget = z.output<typeof budget>;
 

@@ -72,9 +72,9 @@ export function balloons(
     const { uid = '', deletionTimestamp } = stored.metadata;
     if (deletionTimestamp) return;
     const publish = ({ findings, fields }: Report): Promise<void> => {
-      const isWritten = isDeepStrictEqual(
-        { ...stored.valid?.status, conditions: [] },
-        { ...fields, conditions: [] },
+      const written: Record<string, unknown> = stored.valid?.status ?? {};
+      const isWritten = Object.entries(fields ?? {}).every(([name, value]) =>
+        isDeepStrictEqual(written[name] ?? null, value),
       );
       return publishStatus(deps, Balloons, caches.balloons, stored, {
         findings,

@@ -12,6 +12,7 @@ import type { Pod } from '../model/pod-shape.ts';
 import { quotaShortage } from '../model/quota.ts';
 import { firstShortage, subtract, sum } from '../model/resources.ts';
 import { SECOND } from '../runtime/clock.ts';
+import { requeueForWindows, windowStatus } from './balloon-windows.ts';
 import type { Command } from './command.ts';
 import { notReady, ready, type Report } from './statuses.ts';
 
@@ -93,7 +94,7 @@ export function decideBalloon(
   const old = state.pods.filter((each) => isOld(each) && !each.deletedAt && !wasDeleted(each.uid));
   const missing = Math.min(MOST_CREATED_A_PASS, count.wanted - count.pods.length + surplus.length);
   const commands = [...old, ...surplus].map((each): Command => ({ kind: 'delete-pod', pod: each }));
-  if (missing <= 0 || !canCreate) return commands;
+  if (missing <= 0 || !canCreate) return [...commands, ...requeueForWindows(fleet, state.balloon)];
   if (!awaitsSuccessor)
     commands.push({ kind: 'create-balloons', pod, prefix, balloonUid: state.balloon.uid, count: missing });
   return [...commands, { kind: 'requeue', at: fleet.now + SECOND / 4 }];
@@ -132,10 +133,12 @@ export function balloonReport(
   const { pods, displaced, wanted } = standing;
   const holding = pods.filter(({ nodeName = '' }) => fleet.hosts.get(nodeName)?.node.ready).length;
   const counts = `${holding} holding room and ${displaced} displaced, of ${balloon.replicas}`;
+  const whole =
+    balloon.windows && balloon.replicas === 0
+      ? ready('it keeps no room at this time', 'OutsideWindow')
+      : ready(counts);
   const progress =
-    holding >= wanted
-      ? ready(counts)
-      : notReady('Pending', `${counts}; the pods' events say what they wait for`);
+    holding >= wanted ? whole : notReady('Pending', `${counts}; the pods' events say what they wait for`);
   return {
     findings: [priorityClassObstacle(fleet) ?? refusal ?? progress, quotaFinding(fleet, balloon, standing)],
     fields: {
@@ -144,6 +147,7 @@ export function balloonReport(
       displaced,
       pending: pods.length - holding,
       hourlyCost: String(hourlyCost(fleet, balloon, standing)),
+      ...windowStatus(fleet, state),
     },
   };
 }

@@ -3,18 +3,14 @@ import type { ClaimRecord } from '../capacity/claim-record.ts';
 import { claimsByPool, hostOf, type Fleet } from '../fleet/fleet.ts';
 import { runsNothing } from '../fleet/host.ts';
 import { removalsArePaused } from '../fleet/pools.ts';
-import { parseDuration } from '../model/duration.ts';
 import { getOrInsert } from '../model/grouped.ts';
-import { isInWindow, nextWindowEdge } from '../model/schedule.ts';
+import { isInWindow, nextWindowEdge, windowsOf } from '../model/schedule.ts';
 import { MINUTE } from '../runtime/clock.ts';
 
-function applies(
-  { reasons, schedule, duration = '0' }: Budget,
-  reason: DisruptionReason,
-  now: number,
-): boolean {
-  if (reasons && !reasons.includes(reason)) return false;
-  return schedule === undefined || isInWindow(schedule, parseDuration(duration), now);
+function applies(budget: Budget, reason: DisruptionReason, now: number): boolean {
+  if (budget.reasons && !budget.reasons.includes(reason)) return false;
+  const windows = windowsOf(budget);
+  return !windows || isInWindow(windows, now);
 }
 
 /** How many of a pool's `total` nodes may be disrupted at once, for this reason, now. */
@@ -86,10 +82,9 @@ export class Budgets {
   /** When a pool's budgets may allow more, or less, with no event to say so. */
   changesAt(pool: string): number[] {
     const { now, pools } = this.#fleet;
-    const windows = (pools.get(pool)?.pool.spec.disruption.budgets ?? []).flatMap(
-      ({ schedule, duration = '0' }) =>
-        schedule === undefined ? [] : nextWindowEdge(schedule, parseDuration(duration), now),
-    );
+    const windows = (pools.get(pool)?.pool.spec.disruption.budgets ?? [])
+      .flatMap((budget) => windowsOf(budget) ?? [])
+      .map((each) => nextWindowEdge(each, now));
     return [...windows, ...this.#disruptedIn(pool).map((claim) => this.#blockedAt(claim))];
   }
 

@@ -1,13 +1,14 @@
 import { z } from 'zod';
 import { balloonPod, balloonRecord } from '../admission/balloon-pod.ts';
-import { balloonSpec, roomTemplate } from '../api/balloon.ts';
+import { balloonSpec, balloonWindowProblem, roomTemplate } from '../api/balloon.ts';
+import { checked } from '../api/fields.ts';
 import { displacedBy, isHeldFor, isPodOf } from '../model/balloon.ts';
 import { podRecord, type PodRecord } from '../model/pod-record.ts';
 import { coreMetadata } from './core-schemas.ts';
 
 export const balloon = z.object({
   metadata: coreMetadata,
-  spec: balloonSpec.extend({ template: roomTemplate }),
+  spec: checked(balloonSpec.extend({ template: roomTemplate }), balloonWindowProblem),
 });
 export type InputBalloon = z.output<typeof balloon>;
 

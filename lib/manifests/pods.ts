@@ -81,6 +81,9 @@ export function inputPods(manifests: Manifests, warn: Warn): { pods: PodRecord[]
   }));
   checkCount([...workloads, ...held], manifests.pods.filter(({ spec }) => !spec.nodeName).length);
 
+  // The same files give the same plan at any hour.
+  for (const { origin } of balloons.filter(({ spec }) => spec.schedule !== undefined))
+    warn(() => origin.remark(['spec', 'schedule'], 'the plan is for a time at which its window is open'));
   warnOfResourceSlips(manifests, warn);
   const admit = admission(manifests, warn);
   const unique = uniqueIds();

@@ -1,7 +1,9 @@
 // The arithmetic of balloons, and who may have their room.
+import { parseDuration } from './duration.ts';
 import type { PodRecord } from './pod-record.ts';
 import type { PodShape } from './pod-shape.ts';
 import { accumulate, pickResources, subtract, sum, type Resources } from './resources.ts';
+import { isInWindow, nextWindowEdge, type Windows } from './schedule.ts';
 import { matches, type Selector } from './selector.ts';
 
 export const BALLOON_PRIORITY = -1000;
@@ -12,11 +14,32 @@ export interface BalloonRecord {
   readonly id: string;
   readonly uid: string;
   readonly mode: 'Floor' | 'Spare';
+  /** In a fleet, this is 0 outside the Balloon's windows. */
   readonly replicas: number;
   readonly selector: Selector;
   readonly exclusive: boolean;
   /** The shape of one of its pods. */
   readonly shape: PodShape;
+  readonly windows?: Windows | undefined;
+  /** How long its nodes were last seen to take to come up. */
+  readonly bootTime?: number | undefined;
+}
+
+export const ASSUMED_BOOT_TIME = parseDuration('5m');
+/** Covers planning and binding, and a boot that is a little slower than the last. */
+const WARM_UP_MARGIN = parseDuration('1m');
+const LONGEST_WARM_UP = parseDuration('30m');
+
+/** A Balloon as its schedule has it at `now`, and until when that holds. It warms up ahead of each window. */
+export function asScheduled(balloon: BalloonRecord, now: number): { balloon: BalloonRecord; until: number } {
+  const { windows, bootTime = ASSUMED_BOOT_TIME } = balloon;
+  if (!windows) return { balloon, until: Infinity };
+  const lead = Math.min(LONGEST_WARM_UP, bootTime + WARM_UP_MARGIN);
+  const widened = { ...windows, duration: windows.duration + lead };
+  return {
+    balloon: isInWindow(widened, now + lead) ? balloon : { ...balloon, replicas: 0 },
+    until: nextWindowEdge(widened, now + lead) - lead,
+  };
 }
 
 type Occupant = Pick<PodRecord, 'shape' | 'balloonUid'>;

@@ -41,7 +41,12 @@ export function supplyFrom(manifests: Manifests, pools: readonly ResolvedPool[],
     manifests;
   if (pods.length + workloads.length + nodes.length > 0)
     warn("the files' pods, workloads and Nodes are left out, since a replay takes its pods from the trace");
-  const { fleet } = fleetFrom({ ...manifests, pods: [], workloads: [], nodes: [] }, pools, 0, warn);
+  const { fleet } = fleetFrom(
+    { ...manifests, pods: [], workloads: [], nodes: [], balloons: [] },
+    pools,
+    0,
+    warn,
+  );
   const admit = admission(manifests, warn);
   return {
     pools,

@@ -40,6 +40,9 @@ spec:
         - name: Hourly
           type: string
           jsonPath: .status.hourlyCost
+        - name: Next window
+          type: string
+          jsonPath: .status.nextWindow
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -116,6 +119,15 @@ spec:
                   default: false
                   description: Keeps other pods out of the room.
                   type: boolean
+                schedule:
+                  description: "When it starts to apply: a cron schedule. Without one, it always applies."
+                  type: string
+                duration:
+                  description: How long it then applies.
+                  type: string
+                timeZone:
+                  description: The schedule's time zone, such as Europe/Berlin. The default is UTC.
+                  type: string
                 template:
                   type: object
                   properties: {}
@@ -142,6 +154,12 @@ spec:
                   type: integer
                 hourlyCost:
                   description: The balloon pods' share of their nodes' prices, in dollars.
+                  type: string
+                nextWindow:
+                  description: When the schedule next opens a window.
+                  type: string
+                bootTime:
+                  description: How long its nodes took to come up, if it has a schedule.
                   type: string
                 conditions:
                   description: The present state, with reasons.

@@ -279,10 +279,13 @@ spec:
                                 - Unhealthy
                                 - PoolDeleted
                           schedule:
-                            description: "When it starts to apply: a cron schedule in UTC."
+                            description: "When it starts to apply: a cron schedule. Without one, it always applies."
                             type: string
                           duration:
                             description: How long it then applies.
+                            type: string
+                          timeZone:
+                            description: The schedule's time zone, such as Europe/Berlin. The default is UTC.
                             type: string
                         required:
                           - nodes

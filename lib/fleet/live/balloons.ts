@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { balloonRecord } from '../../admission/balloon-pod.ts';
 import {
+  asScheduled,
   balloonsOn,
   isHeldFor,
   isPodOf,
@@ -31,11 +32,14 @@ export class BalloonView {
   readonly #matching = new Grouped<PodRecord>();
   /** By `uid/node`, how many balloons' worth the node had before a pod left it. */
   readonly #vacated: LRUCache<string, number>;
+  readonly #clock: Clock;
+  readonly #scheduled = new WeakMap<BalloonRecord, ReturnType<typeof asScheduled>>();
   #all: readonly BalloonRecord[] = [];
 
   constructor(caches: Pick<Caches, 'balloons' | 'pods'>, hosts: Hosts, clock: Clock) {
     this.#caches = caches;
     this.#hosts = hosts;
+    this.#clock = clock;
     this.#vacated = new LRUCache({
       ...upTo(MOST_VACANCIES),
       ttl: KEPT_AFTER_LEAVING,
@@ -43,7 +47,8 @@ export class BalloonView {
       ttlResolution: 0,
     });
     caches.balloons.onChange((now, before) => {
-      if (!specChanged(now, before)) return;
+      if (!specChanged(now, before) && now?.valid?.status?.bootTime === before?.valid?.status?.bootTime)
+        return;
       this.#replace(before?.metadata.uid ?? '', now?.valid && balloonRecord(now.valid));
     });
     caches.pods.onChange((now, before) => {
@@ -66,7 +71,8 @@ export class BalloonView {
   }
 
   snapshot(): Map<string, BalloonState> {
-    const states = this.#all.map((balloon) => {
+    const states = this.#all.map((written) => {
+      const balloon = this.#asScheduled(written);
       const { uid } = balloon;
       const reserved = new Map<string, Resources>();
       for (const host of balloon.exclusive ? this.#hosts.all() : []) {
@@ -79,6 +85,14 @@ export class BalloonView {
       ] as const;
     });
     return new Map(states);
+  }
+
+  /** Reads a schedule only when its last answer has run out, since a snapshot is taken for every decision. */
+  #asScheduled(balloon: BalloonRecord): BalloonRecord {
+    const now = this.#clock.now();
+    let known = this.#scheduled.get(balloon);
+    if (!known || now >= known.until) this.#scheduled.set(balloon, (known = asScheduled(balloon, now)));
+    return known.balloon;
   }
 
   /**

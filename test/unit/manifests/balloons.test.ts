@@ -16,3 +16,10 @@ test.each([
 test('a Balloon that requests nothing is bad input', () => {
   expect(() => pendingIn(balloon('room', 1, {}))).toThrow('spec.template.spec: requests nothing');
 });
+
+test('a Balloon with a schedule is planned with its window open, and the plan says so', () => {
+  const weekdays = balloon('office', 2, { cpu: 4 }, { schedule: '0 8 * * mon-fri', duration: '10h' });
+  const { snapshot, warnings } = snapshotOf([{ name: 'in.yaml', text: stringify(weekdays) }]);
+  expect(snapshot.pods).toHaveLength(2);
+  expect(warnings).toContainEqual(expect.stringContaining('its window is open'));
+});
