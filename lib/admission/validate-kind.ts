@@ -8,7 +8,7 @@ import { describeIssues, formatPath, metadata } from '../api/fields.ts';
 import type { Kind } from '../api/kind.ts';
 import { NODE_CLASS_KINDS } from '../api/node-class.ts';
 import { NodeOverlays } from '../api/node-overlay.ts';
-import { expiryProblem, NodePools, unlimitedWarning } from '../api/node-pool.ts';
+import { expiryProblem, fixedPoolWarnings, NodePools, unlimitedWarning } from '../api/node-pool.ts';
 import { wording } from '../api/wording.ts';
 import { isCapped } from '../capacity/node-group.ts';
 import { balloonWarnings } from './balloon-warnings.ts';
@@ -62,6 +62,7 @@ export function validateKind(
   return {
     warnings: [
       ...keys.warnings,
+      ...(pool ? fixedPoolWarnings(pool) : []),
       ...(view.synced() ? warningsFor(kind, written, view) : []),
       ...(unlimited && !(nodeClass && isCapped(nodeClass)) ? [unlimited] : []),
     ],

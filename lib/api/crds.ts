@@ -35,6 +35,7 @@ function openApiSchema(kind: Kind): JsonSchema {
     description: schema.description,
     ...(required?.length ? { required } : {}),
     properties,
+    ...(kind.rules && { 'x-kubernetes-validations': kind.rules }),
   };
 }
 

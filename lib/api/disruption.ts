@@ -11,6 +11,7 @@ export const DISRUPTION_REASONS = [
   'Expired',
   'Unhealthy',
   'PoolDeleted',
+  'ScaledDown',
 ] as const;
 export type DisruptionReason = (typeof DISRUPTION_REASONS)[number];
 

@@ -24,6 +24,8 @@ export interface Kind<T = unknown> {
   readonly internal?: boolean;
   /** Has `spec.replicas` and `status.replicas`, for `kubectl scale`. */
   readonly scalable?: boolean;
+  /** CEL rules on the whole object. Unlike the webhook, they also see a write to the scale subresource. */
+  readonly rules?: readonly { readonly rule: string; readonly message: string }[];
 }
 
 export function defineKind<T>(

@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { formatDuration, parseDuration } from '../model/duration.ts';
 import { GROUP } from '../model/labels.ts';
+import { parseResources } from '../model/resources.ts';
+import { ClusterApiGroupNodeClasses } from './cluster-api-group-node-class.ts';
 import { conditions } from './conditions.ts';
-import { disruption } from './disruption.ts';
+import { disruption, removesEmptyNodes } from './disruption.ts';
 import {
   checked,
   checkedMap,
@@ -20,6 +22,9 @@ import { resourceNameProblem } from './resource-fields.ts';
 
 // A claim is named POOL-NUMBER, and that name must fit in a label.
 const LONGEST_NAME = 52;
+/** The most nodes that Kubernetes supports in one cluster. */
+const MOST_REPLICAS = 5000;
+const GROUPS_ARE_NOT_FIXED = `replicas cannot be used with a ${ClusterApiGroupNodeClasses.kind}, whose groups have sizes of their own. Set each group's minimum and maximum size to the count instead`;
 
 const nodeClassRef = z.strictObject({
   group: z.literal(GROUP).optional().describe('May be left out.'),
@@ -58,8 +63,14 @@ const template = z.strictObject({
     .describe('What may be launched.'),
 });
 
-const spec = z.strictObject({
+const fields = z.strictObject({
   template: template.describe('The nodes of this pool.'),
+  replicas: z
+    .int()
+    .min(0)
+    .max(MOST_REPLICAS)
+    .optional()
+    .describe('Keeps this many nodes, whatever pods need. Without it, the pool follows demand.'),
   limits: checkedMap(quantity, (name) => resourceNameProblem(name, ['nodes']))
     .default({})
     .describe('The most capacity, after overlays, and the most `nodes`. Launches in flight count.'),
@@ -76,6 +87,12 @@ const spec = z.strictObject({
     .describe('How long a node may take to deliver what it promised before it is replaced.'),
   disruption: disruption.prefault({}).describe('When nodes may be replaced or removed.'),
 });
+
+const spec = checked(fields, ({ replicas, template: { spec: node } }) =>
+  replicas !== undefined && node.nodeClassRef.kind === ClusterApiGroupNodeClasses.kind
+    ? GROUPS_ARE_NOT_FIXED
+    : undefined,
+);
 
 const backoff = z.object({
   scope: z.string().describe('An instance type, or one of its offerings.'),
@@ -126,6 +143,8 @@ export type SpotWarning = z.output<typeof spotWarning>;
 const status = z.object({
   conditions,
   nodes: z.int().optional().describe('Machines, including those that are booting or draining.'),
+  replicas: z.int().optional().describe('With spec.replicas, the machines that are not being drained.'),
+  readyReplicas: z.int().optional().describe('How many of those are up and Ready.'),
   resources: z.record(z.string(), z.string()).optional().describe('Their capacity.'),
   hourlyCost: z.string().optional().describe('Their cost, in dollars an hour.'),
   guessedPrices: z
@@ -164,7 +183,40 @@ export function expiryProblem({ spec }: NodePool): string | undefined {
   return `spec.template.spec.expireAfter: at ${expireAfter}, nodes would be replaced about as fast as they boot. Write at least ${formatDuration(SHORTEST_LIFE)}, or Never.`;
 }
 
+/** Whether the pool keeps a number of nodes, and so neither grows for pods nor is consolidated. */
+export function isFixed({ spec }: NodePool): boolean {
+  return spec.replicas !== undefined;
+}
+
+/** How many nodes a fixed pool should have, which is never more than its `limits.nodes`. */
+export function wantedNodes({ metadata, spec: { replicas, limits } }: NodePool): number | undefined {
+  if (replicas === undefined || metadata.deletionTimestamp) return undefined;
+  return Math.floor(Math.min(replicas, parseResources(limits).nodes ?? Infinity));
+}
+
+export function shrinksWhenEmpty(pool: NodePool): boolean {
+  return !isFixed(pool) && removesEmptyNodes(pool.spec.disruption);
+}
+
+/** Names the fields that `replicas` overrules. The API server fills in defaults, so only other values show. */
+export function fixedPoolWarnings(pool: NodePool): string[] {
+  const { replicas, weight: ownWeight, disruption: own } = pool.spec;
+  if (replicas === undefined) return [];
+  const [usual, wanted] = [disruption.parse({}), wantedNodes(pool) ?? replicas];
+  const unused = (['consolidationPolicy', 'consolidateAfter', 'evictionCost'] as const)
+    .filter((field) => own[field] !== usual[field])
+    .map(
+      (field) => `spec.disruption.${field} has no effect, since a pool with replicas is not consolidated.`,
+    );
+  if (ownWeight)
+    unused.push('spec.weight has no effect, since a pool with replicas launches no node for a pod.');
+  if (wanted < replicas)
+    unused.push(`spec.replicas is ${replicas}, but it keeps only ${wanted} nodes. Raise spec.limits.nodes.`);
+  return unused.map((warning) => `pool ${pool.metadata.name}: ${warning}`);
+}
+
 export function unlimitedWarning({ metadata, spec }: NodePool): string | undefined {
+  if (spec.replicas !== undefined) return undefined;
   if (Object.keys(spec.limits).length > 0 || spec.maxHourlyCost !== undefined) return undefined;
   return `pool ${metadata.name} has no limit, so one wrong replica count can buy any number of nodes. Set spec.limits or spec.maxHourlyCost.`;
 }
@@ -173,9 +225,23 @@ export const NodePools = defineKind({
   kind: 'NodePool',
   plural: 'nodepools',
   schema,
+  scalable: true,
+  rules: [
+    {
+      rule: `!has(self.spec.replicas) || self.spec.template.spec.nodeClassRef.kind != '${ClusterApiGroupNodeClasses.kind}'`,
+      message: GROUPS_ARE_NOT_FIXED,
+    },
+    // Otherwise `kubectl scale` on the wrong pool would drain it.
+    {
+      rule: 'has(oldSelf.spec.replicas) || !has(self.spec.replicas) || !has(oldSelf.status) || !has(oldSelf.status.nodes) || self.spec.replicas >= oldSelf.status.nodes',
+      message:
+        'this pool follows demand, and has more nodes than these replicas. To fix its size, first set replicas to its status.nodes, and then scale it down',
+    },
+  ],
   columns: [
     { name: 'NodeClass', jsonPath: '.spec.template.spec.nodeClassRef.name' },
     { name: 'Nodes', jsonPath: '.status.nodes', type: 'integer' },
+    { name: 'Replicas', jsonPath: '.spec.replicas', type: 'integer' },
     { name: 'Hourly', jsonPath: '.status.hourlyCost' },
     { name: 'Guessed', jsonPath: '.status.guessedPrices', type: 'integer', wide: true },
     { name: 'Weight', jsonPath: '.spec.weight', type: 'integer', wide: true },

@@ -18,6 +18,7 @@ import { claimsByPool, type Fleet } from '../fleet/fleet.ts';
 import type { CheckedCache } from '../fleet/live/caches.ts';
 import type { ClassState } from '../fleet/pools.ts';
 import { pricesOf } from '../fleet/prices.ts';
+import { replicaCounts } from '../fleet/replicas.ts';
 import { formatResources } from '../model/resources.ts';
 import { totalSpend } from '../planner/pool.ts';
 import { Metrics } from '../runtime/metrics.ts';
@@ -106,14 +107,19 @@ function poolReport(fleet: Fleet, { metadata, status }: NodePool, metrics: Metri
   metrics.poolNodes.set({ pool: name }, nodes);
   metrics.poolCost.set({ pool: name }, hourlyCost);
 
+  const fixed = replicaCounts(fleet).get(name);
   const counts = {
     nodes,
+    replicas: fixed?.present ?? null,
+    readyReplicas: fixed?.ready ?? null,
     hourlyCost: String(hourlyCost),
     guessedPrices,
     resources: formatResources(capacity),
   };
   const written = {
     nodes: status?.nodes,
+    replicas: status?.replicas ?? null,
+    readyReplicas: status?.readyReplicas ?? null,
     hourlyCost: status?.hourlyCost,
     guessedPrices: status?.guessedPrices ?? null,
     resources: status?.resources ?? {},

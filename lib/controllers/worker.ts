@@ -24,6 +24,7 @@ import { learning } from './learning.ts';
 import { otherAutoscalers } from './other-autoscalers.ts';
 import { poolFinalizer } from './pool-finalizer.ts';
 import { Term, type Services } from './services.ts';
+import { replicas } from './replicas.ts';
 import { statuses } from './statuses.ts';
 import { steering } from './steering.ts';
 
@@ -50,6 +51,7 @@ export async function runWorker(
   await services.cluster.caches.claims.relist(signal);
   const controllers = [
     provisioning(deciding, planner, scope),
+    replicas(deciding, simulator),
     steering(deciding),
     gangs(deciding),
     replacement(deciding, simulator),

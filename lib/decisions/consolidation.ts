@@ -1,5 +1,4 @@
-import { removesEmptyNodes } from '../api/disruption.ts';
-import type { NodePool } from '../api/node-pool.ts';
+import { isFixed, shrinksWhenEmpty, type NodePool } from '../api/node-pool.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
 import { shareOfNode } from '../capacity/prices.ts';
@@ -205,7 +204,7 @@ function supplyForRepack(fleet: Fleet): Supply {
   const isSpare = ({ claim, host, assigned }: StateNode): boolean => {
     const pool = claim && fleet.pools.get(claim.pool)?.pool;
     if (!pool || assigned.length > 0 || !runsNothing(host) || nodeProtection(fleet, claim)) return false;
-    return removesEmptyNodes(pool.spec.disruption) && !whyGroupKeeps(fleet, claim);
+    return shrinksWhenEmpty(pool) && !whyGroupKeeps(fleet, claim);
   };
   const { nodes, pools } = supplyForMove(fleet);
   const warned = new Set(spotWarnings(fleet).map(capacityPoolOf));
@@ -280,7 +279,7 @@ export async function decideConsolidation(
   planner: Planner,
   { round, unchanged }: SearchRound,
 ): Promise<Command[]> {
-  const settled = settledNodes(fleet);
+  const settled = settledNodes(fleet).filter(({ pool }) => !isFixed(pool));
   const quiet = settled.filter(({ claim, quietAt }) => fleet.now >= quietAt && !nodeProtection(fleet, claim));
   const empty = removeEmpty(fleet, quiet);
   if (empty.length > 0) return empty;

@@ -24,6 +24,7 @@ import { requeueAt, type Command } from './command.ts';
 import { commitmentsFor } from './launch.ts';
 import { competesWithPendingPods, planMove } from './moves.ts';
 import { budgetRefusal, evictedAndPending, nodeProtection, podProtection, startsAhead } from './obstacles.ts';
+import { ReplicaFloor } from './replica-floor.ts';
 import { holdsAreSet } from './steering.ts';
 import { endStraySurges, startBeforeStop } from './surge.ts';
 
@@ -86,6 +87,7 @@ class Pass {
   readonly #fleet: Fleet;
   readonly #prospects: Prospects;
   readonly #budgets: Budgets;
+  readonly #floor: ReplicaFloor;
   readonly #surged = new Set<string>();
   readonly #movedAt = new Map<string, number>();
 
@@ -93,6 +95,7 @@ class Pass {
     this.#fleet = fleet;
     this.#prospects = prospects;
     this.#budgets = new Budgets(fleet);
+    this.#floor = new ReplicaFloor(fleet);
   }
 
   /** The nodes of a group are all kept, or all drained at once. */
@@ -114,7 +117,8 @@ class Pass {
     if (!state || removalsArePaused(state))
       return { kind: 'keep', message: 'removals in its pool are paused' };
     const { initializationTimeout, template } = state.pool.spec;
-    const hasDeadline = !isConsolidation(retirement) && template.spec.terminationGracePeriod !== undefined;
+    const isForASaving = isConsolidation(retirement) || retirement.reason === 'ScaledDown';
+    const hasDeadline = !isForASaving && template.spec.terminationGracePeriod !== undefined;
     const pods = workloadsOf(host);
     const moving = retirement.drainFirst ? [] : reschedulablePods(host, retirement, fleet.now);
     const lost = moving.find(({ id }) => this.#prospects.stranded.has(id));
@@ -123,6 +127,7 @@ class Pass {
       hasDeadline || retirement.reason === 'Unhealthy' ? undefined : budgetRefusal(fleet, pods, { maySurge });
     const objection =
       nodeProtection(fleet, claim) ??
+      this.#floor.whyKept(claim, retirement) ??
       (canWait(retirement) ? whyGroupKeeps(fleet, claim) : undefined) ??
       podProtection(fleet, hasDeadline ? [] : pods, retirement) ??
       (retirement.reason === 'Empty' ? pods[0] && `pod ${pods[0].id} was bound to it` : undefined) ??
@@ -142,6 +147,9 @@ class Pass {
       return this.#waitUntil(closedSince + FENCE_WAIT);
 
     const deadline = Math.max(closedSince, fleet.history.retiringSince(claim.uid)) + patience;
+    const shortage = this.#floor.whyNotYet(claim, retirement);
+    if (shortage)
+      return this.#waitOrKeep(deadline, `${shortage} in ${MOST_BOOTS} × ${initializationTimeout}`);
     const unplaced = moving.find(({ id }) => !this.#prospects.placed.has(id));
     // A successor is bound within moments of its creation, so the holds that steer it must be there before.
     if (!unplaced && moving.length > 0 && !holdsAreSet(fleet) && fleet.now < deadline)
@@ -157,9 +165,11 @@ class Pass {
       refusal?.message ??
       (pending && `pod ${pending.id} has had no node since an eviction`);
     if (!holdUp) return { kind: 'drain' };
-    return fleet.now < deadline
-      ? this.#waitUntil(deadline)
-      : { kind: 'keep', message: `${holdUp} in ${MOST_BOOTS} × ${initializationTimeout}` };
+    return this.#waitOrKeep(deadline, `${holdUp} in ${MOST_BOOTS} × ${initializationTimeout}`);
+  }
+
+  #waitOrKeep(deadline: number, message: string): Step {
+    return this.#fleet.now < deadline ? this.#waitUntil(deadline) : { kind: 'keep', message };
   }
 
   /**
@@ -218,9 +228,16 @@ function isMoot(fleet: Fleet, group: readonly Retiring[]): boolean {
   return group.every(({ claim, retirement }) => {
     const cause = outdatedNodes(fleet).get(claim.uid);
     // A node that has recovered must not be drained as a dead one, even if it has drifted or expired too.
-    const hasLapsed = !cause || (canWait(cause) && !canWait(retirement));
+    const hasRecovered = canWait(cause) && !canWait(retirement);
+    const isNeededAgain = retirement.reason === 'ScaledDown' && cause?.reason !== 'ScaledDown';
+    const hasLapsed = !cause || hasRecovered || isNeededAgain;
     return !isConsolidation(retirement) && hasLapsed && !hasBegun(retirement.group);
   });
+}
+
+function whyMoot(fleet: Fleet, { uid, retirement }: ClaimRecord): string {
+  if (retirement?.reason === 'ScaledDown') return 'its pool needs it again';
+  return outdatedNodes(fleet).has(uid) ? 'it has recovered' : 'it is no longer outdated';
 }
 
 /** Finds room for the pods of leaving nodes, and deletes a retiring claim once that room is usable. */
@@ -237,7 +254,7 @@ export async function decideDisruptionQueue(fleet: Fleet, planner: Planner): Pro
     return moot.map(({ claim }) => ({
       kind: 'keep',
       claim,
-      message: outdatedNodes(fleet).has(claim.uid) ? 'it has recovered' : 'it is no longer outdated',
+      message: whyMoot(fleet, claim),
     }));
 
   const prospects = await findRoom(fleet, planner);

@@ -9,7 +9,7 @@ import { assignmentOf, closed } from '../fleet/state-nodes.ts';
 import type { PodRecord } from '../model/pod-record.ts';
 import type { Planner } from '../planner/planner.ts';
 import { withRelevantResidents } from '../planner/relevant-residents.ts';
-import { NO_PLAN, type Plan, type Snapshot } from '../planner/types.ts';
+import { NO_PLAN, type Plan, type Pool, type Snapshot } from '../planner/types.ts';
 
 /**
  * Returns where the pods of the nodes in `going` may move: to nodes that are neither leaving nor outdated, and to
@@ -38,9 +38,12 @@ export interface Move {
   readonly from: readonly ClaimRecord[];
   /** `once-gone` asks what could be bought if those nodes no longer counted against limits. */
   readonly buying: 'now' | 'once-gone' | 'nothing';
+  /** These stand in for the pools of their names. A fixed pool launches for a move in no other way. */
+  readonly opened?: readonly Pool[];
 }
 
-export async function planMove(fleet: Fleet, planner: Planner, { pods, from, buying }: Move): Promise<Plan> {
+export async function planMove(fleet: Fleet, planner: Planner, move: Move): Promise<Plan> {
+  const { pods, from, buying, opened = [] } = move;
   if (pods.length === 0) return NO_PLAN;
   const supply = supplyForMove(fleet, from);
   const pools = {
@@ -51,7 +54,12 @@ export async function planMove(fleet: Fleet, planner: Planner, { pods, from, buy
         fleet.claims.filter((claim) => !from.includes(claim)),
       ),
     nothing: () => supply.pools.map((pool) => ({ ...pool, shapes: [] })),
-  }[buying]();
+  }
+    [buying]()
+    .map((pool) => {
+      const open = opened.find(({ name }) => name === pool.name);
+      return open ? { ...open, commitments: pool.commitments } : pool;
+    });
   return planner.evacuate({
     snapshot: snapshotForMove(fleet, pods, { ...supply, pools }),
     origins: new Map(pods.map(({ id, nodeName = '' }) => [id, nodeName])),

@@ -4,7 +4,8 @@ import { stops, trippedBreakers } from '../fleet/breakers.ts';
 import { claimsByPool, hostOf, nextExpiry, perFleet, type Fleet } from '../fleet/fleet.ts';
 import { runsNothing, workloadsOf } from '../fleet/host.ts';
 import { outdatedAt, outdatedNodes, type Cause } from '../fleet/outdated.ts';
-import { launchablePools, removalsArePaused, type PoolState } from '../fleet/pools.ts';
+import { poolStandings, removalsArePaused, type PoolState } from '../fleet/pools.ts';
+import { replicaCounts } from '../fleet/replicas.ts';
 import { assignmentOf, reschedulablePods } from '../fleet/state-nodes.ts';
 import { compareText } from '../model/digest.ts';
 import { pushTo } from '../model/grouped.ts';
@@ -17,7 +18,7 @@ import { HOUR, MINUTE, SECOND } from '../runtime/clock.ts';
 import { Budgets } from './budgets.ts';
 import { requeueAt, type Command, type Why } from './command.ts';
 import { commitmentsFor } from './launch.ts';
-import { competesWithPendingPods, planMove } from './moves.ts';
+import { competesWithPendingPods } from './moves.ts';
 import {
   budgetRefusal,
   evictedAndPending,
@@ -26,6 +27,7 @@ import {
   protectionsEnd,
   startsAhead,
 } from './obstacles.ts';
+import { isRolling, planSuccession } from './replicas.ts';
 
 /** One pass plans for at most this many nodes, so those that cannot be replaced are tried again in turn. */
 const MOST_PLANS = 20;
@@ -77,11 +79,14 @@ function obstacleTo(fleet: Fleet, { claim, cause, state }: Due, drainFirst = fal
   const host = hostOf(fleet, claim);
   // A rolling replacement stops too, since its new nodes may be the unhealthy ones. Ending a dead machine that runs
   // nothing does no harm.
-  const isExempt = cause.reason === 'PoolDeleted' || (cause.reason === 'Unhealthy' && runsNothing(host));
+  const isScaledDown = cause.reason === 'ScaledDown';
+  const isExempt =
+    cause.reason === 'PoolDeleted' || ((isScaledDown || cause.reason === 'Unhealthy') && runsNothing(host));
   const epidemic = isExempt ? undefined : epidemics(fleet).get(claim.pool);
   if (epidemic) return epidemic;
-  // With a grace period, no pod can hold its node for ever.
-  const pods = state.pool.spec.template.spec.terminationGracePeriod === undefined ? workloadsOf(host) : [];
+  // With a grace period, no pod can hold an outdated node for ever.
+  const hasDeadline = !isScaledDown && state.pool.spec.template.spec.terminationGracePeriod !== undefined;
+  const pods = hasDeadline ? [] : workloadsOf(host);
   const protection = nodeProtection(fleet, claim) ?? podProtection(fleet, pods, cause);
   if (protection) return { reason: 'Protected', message: protection };
   const maySurge = startsAhead({ ...cause, drainFirst });
@@ -97,34 +102,38 @@ function obstacleTo(fleet: Fleet, { claim, cause, state }: Due, drainFirst = fal
 /**
  * Picks the outdated nodes that should take no new pods, so that a stream of Jobs cannot keep them for ever. New
  * work then needs new nodes. So a pool that cannot launch closes no node, and a pool at its limit closes only as
- * many as its budget allows.
+ * many as its budget allows. So does a fixed pool, besides the nodes that it has too many of.
  */
 function nodesToClose(fleet: Fleet, due: readonly Due[]): Set<ClaimRecord> {
   const budgets = new Budgets(fleet);
   const closing = new Map<string, ClaimRecord[]>();
+  const surplus: ClaimRecord[] = [];
   for (const { claim, cause, state } of due) {
     const waits =
       claim.closed || podProtection(fleet, workloadsOf(hostOf(fleet, claim)), cause) !== undefined;
     const mayClose = claim.closed ? !removalsArePaused(state) : budgets.allowed(claim.pool, cause.reason) > 0;
-    if (
-      waits &&
-      mayClose &&
+    if (!waits || !mayClose || nodeProtection(fleet, claim)) continue;
+    if (cause.reason === 'ScaledDown') surplus.push(claim);
+    else if (
       !trippedBreakers(state).some((breaker) => stops(breaker, claim.shape)) &&
       canWait(cause) &&
-      !nodeProtection(fleet, claim) &&
       !epidemics(fleet).has(claim.pool)
     )
       pushTo(closing, claim.pool, claim);
   }
   const states = [...fleet.pools.values()].filter(({ name }) => closing.has(name));
-  const chosen = (states.length > 0 ? launchablePools(fleet, fleet.claims, states) : []).flatMap((pool) => {
+  const chosen = (states.length > 0 ? poolStandings(fleet, fleet.claims, states) : []).flatMap((pool) => {
     const available = pool.shapes.filter((shape) => !whyUnavailable(pool, shape));
     const isFull = available.every((shape) => brokenLimit(pool, shape));
-    const most =
-      available.length === 0 ? 0 : isFull ? Math.max(1, budgets.allowed(pool.name, 'Drifted')) : Infinity;
+    const isFixed = replicaCounts(fleet).has(pool.name);
+    const waitsForRoom = fleet.pools.get(pool.name)?.pool.spec.disruption.whenFull === 'Wait';
+    // A fixed pool's closed node would stand empty for as long as it can have no successor.
+    if (available.length === 0 || (isFixed && isFull && waitsForRoom && !isRolling(fleet, pool.name)))
+      return [];
+    const most = isFull || isFixed ? Math.max(1, budgets.allowed(pool.name, 'Drifted')) : Infinity;
     return closing.get(pool.name)?.slice(0, most) ?? [];
   });
-  return new Set(chosen);
+  return new Set([...chosen, ...surplus]);
 }
 
 /** The node, and for drift and expiry all others that its gangs run on, so that a gang is broken only once. */
@@ -134,7 +143,7 @@ function withItsGangs(fleet: Fleet, { claim, cause }: Due): ClaimRecord[] {
       !pod.deletedAt && cannotResume(pod, fleet.now) ? (pod.shape.gang?.id ?? []) : [],
     );
   const group = new Set([claim]);
-  for (const member of canWait(cause) ? group : []) {
+  for (const member of canWait(cause) && cause.reason !== 'ScaledDown' ? group : []) {
     const gangs = gangsOn(member);
     for (const other of gangs.length > 0 ? fleet.claims : [])
       if (!isLeaving(other) && gangsOn(other).some((id) => gangs.includes(id))) group.add(other);
@@ -148,6 +157,9 @@ const firstReason = ({ unplaced: [first] }: Plan): string =>
 /** Retires the node if its pods have somewhere to go. Otherwise it says what is in the way, or waits with no commands. */
 async function replace(fleet: Fleet, planner: Planner, due: Due, budgets: Budgets): Promise<Command[] | Why> {
   const { claim, cause, state } = due;
+  const { staying = 0, wanted = 0 } = replicaCounts(fleet).get(claim.pool) ?? {};
+  if (staying < wanted && canWait(cause))
+    return { reason: 'NoReplacement', message: `its pool has only ${staying} of its ${wanted} nodes` };
   const from = withItsGangs(fleet, due);
   for (const other of from.slice(1)) {
     const own = fleet.pools.get(other.pool);
@@ -171,19 +183,26 @@ async function replace(fleet: Fleet, planner: Planner, due: Due, budgets: Budget
     }));
 
   const pods = from.flatMap((each) => reschedulablePods(hostOf(fleet, each), cause, fleet.now));
-  const plan = await planMove(fleet, planner, { pods, from, buying: 'now' });
+  const { plan, obstacle: noSuccessor } = await planSuccession(fleet, planner, { pods, from, buying: 'now' });
   if (await competesWithPendingPods(fleet, planner, plan)) return [];
-  if (plan.unplaced.length === 0) return [...retire(cause.message, false), ...commitmentsFor(fleet, plan)];
+  if (plan.unplaced.length === 0 && !noSuccessor)
+    return [...retire(cause.message, false), ...commitmentsFor(fleet, plan)];
 
   // Only a removal that can wait is checked further. A deleted pool's node must go anyway, and a dead node's pods
-  // already have nowhere to run.
-  if (canWait(cause)) {
-    const afterwards = await planMove(fleet, planner, { pods, from, buying: 'once-gone' });
-    if (afterwards.unplaced.length > 0) return { reason: 'NoReplacement', message: firstReason(afterwards) };
+  // already have nowhere to run. Whoever scales a pool down has chosen to do without the room.
+  if (canWait(cause) && cause.reason !== 'ScaledDown') {
+    if (isRolling(fleet, claim.pool)) return [];
+    const { plan: afterwards, obstacle } = await planSuccession(fleet, planner, {
+      pods,
+      from,
+      buying: 'once-gone',
+    });
+    if (obstacle || afterwards.unplaced.length > 0)
+      return { reason: 'NoReplacement', message: obstacle ?? firstReason(afterwards) };
     if (state.pool.spec.disruption.whenFull === 'Wait')
       return {
         reason: 'PoolFull',
-        message: `${firstReason(plan)} Or set disruption.whenFull to DrainFirst.`,
+        message: `${noSuccessor ?? firstReason(plan)} Or set disruption.whenFull to DrainFirst.`,
       };
     // The pods of the last node that was drained first have no node until its replacement is up.
     const booting = claimsByPool(fleet)
@@ -195,10 +214,11 @@ async function replace(fleet: Fleet, planner: Planner, due: Due, budgets: Budget
     )
       return [];
   }
-  return (
-    obstacleTo(fleet, due, true) ??
-    retire(`${cause.message}; with no room for a replacement, it is drained first`, true)
-  );
+  const lack =
+    cause.reason === 'ScaledDown'
+      ? 'some of its pods have nowhere to go'
+      : 'with no room for a replacement, it is drained first';
+  return obstacleTo(fleet, due, true) ?? retire(`${cause.message}; ${lack}`, true);
 }
 
 /**
@@ -223,7 +243,7 @@ function stillborn(fleet: Fleet): Command[] {
   );
 }
 
-/** Marks the nodes that are drifted, expired, unhealthy or without a pool, and retires the next that can go. */
+/** Marks the nodes that are drifted, expired, unhealthy, surplus or without a pool, and retires the next that can go. */
 export async function decideReplacement(fleet: Fleet, planner: Planner): Promise<Command[]> {
   const commands = stillborn(fleet);
   const running = fleet.claims.filter(

@@ -1,7 +1,7 @@
 // A ReplicaSet that shrinks takes its pods from the nodes that have most of them. That leaves every node partly
 // empty, and a repack must then evict. This decision gives pods deletion costs instead, so that all Deployments give up
 // the newest nodes first. The nodes that a rush hour added then run empty as it ends.
-import { removesEmptyNodes } from '../api/disruption.ts';
+import { shrinksWhenEmpty } from '../api/node-pool.ts';
 import { isLeaving } from '../capacity/claim-record.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Host } from '../fleet/host.ts';
@@ -36,7 +36,7 @@ interface Replica {
 /** Nodes that Updraft would not remove come first, then the others by age, and last those that are leaving anyway. */
 function seniorityOf(fleet: Fleet, { claim }: Host): number {
   const pool = claim && fleet.pools.get(claim.pool)?.pool;
-  if (!pool || !removesEmptyNodes(pool.spec.disruption) || nodeProtection(fleet, claim)) return 0;
+  if (!pool || !shrinksWhenEmpty(pool) || nodeProtection(fleet, claim)) return 0;
   return isLeaving(claim) ? Number.MAX_SAFE_INTEGER : claim.createdAt;
 }
 

@@ -1,7 +1,7 @@
 // kube-scheduler sends a new pod to the emptiest node that fits, so left to itself it never lets a node run empty.
 // This decision marks the nodes that should get new pods last. The marks are PreferNoSchedule taints, so they keep no
 // pod waiting.
-import { removesEmptyNodes } from '../api/disruption.ts';
+import { shrinksWhenEmpty } from '../api/node-pool.ts';
 import { isLeaving } from '../capacity/claim-record.ts';
 import { shareOfNode } from '../capacity/prices.ts';
 import { hasReservations } from '../capacity/reservations.ts';
@@ -39,11 +39,7 @@ function levelsIn(fleet: Fleet, { name, pool }: PoolState): Map<Host, number> {
     const hasRoom = (): boolean => shareOfNode(host.used, host.view.allocatable) < FULL;
     if (isLeaving(claim)) {
       if (claim.retirement?.queued) levels.set(host, WIND_DOWN_TAINTS.length);
-    } else if (
-      !removesEmptyNodes(pool.spec.disruption) ||
-      !host.pods.every(mayEnd) ||
-      nodeProtection(fleet, claim)
-    ) {
+    } else if (!shrinksWhenEmpty(pool) || !host.pods.every(mayEnd) || nodeProtection(fleet, claim)) {
       levels.set(host, 0);
       if (lowest === 0 && hasRoom()) lowest = 1;
     } else if (hasRoom())

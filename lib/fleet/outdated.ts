@@ -26,6 +26,7 @@ import { hostOf, perFleet, type Fleet } from './fleet.ts';
 import { workloadsOf, type Host } from './host.ts';
 import type { PoolState } from './pools.ts';
 import { labelsAtLaunch, predatesTwins, unmetRequirement } from './relabeling.ts';
+import { replicaCounts, surplusOf } from './replicas.ts';
 
 const describeTaints = (taints: readonly Taint[]): string =>
   taints.map(describeTaint).sort().join(', ') || 'none';
@@ -201,8 +202,8 @@ function causeOf(fleet: Fleet, claim: ClaimRecord, state: PoolState): Cause | un
 }
 
 /**
- * Why each outdated node must be replaced whatever the cost, by its claim's uid. No pod is moved onto such a node,
- * even while it boots.
+ * Why each outdated node must go whatever the cost, by its claim's uid. That includes the nodes that a fixed pool has
+ * too many of. No pod is moved onto such a node, even while it boots.
  */
 export const outdatedNodes = perFleet((fleet) => {
   const causes = new Map<string, Cause>();
@@ -210,6 +211,14 @@ export const outdatedNodes = perFleet((fleet) => {
     const state = fleet.pools.get(claim.pool);
     const cause = state && !claim.deletedAt && causeOf(fleet, claim, state);
     if (cause) causes.set(claim.uid, cause);
+  }
+  for (const [pool, { wanted }] of replicaCounts(fleet)) {
+    const cause = {
+      reason: 'ScaledDown',
+      message: `pool ${pool} has more nodes than the ${wanted} that it keeps`,
+    } as const;
+    for (const { uid, retirement } of surplusOf(fleet, pool, (claim) => causes.has(claim.uid)))
+      if (retirement || causes.get(uid)?.reason !== 'Unhealthy') causes.set(uid, cause);
   }
   return causes;
 });

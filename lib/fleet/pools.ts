@@ -1,6 +1,6 @@
 import { PAUSED, pauses } from '../api/disruption.ts';
 import type { NodeClass } from '../api/node-class.ts';
-import type { NodePool, StoredGangBackoff } from '../api/node-pool.ts';
+import { isFixed, wantedNodes, type NodePool, type StoredGangBackoff } from '../api/node-pool.ts';
 import type { ResolvedClass } from '../capacity/instance-type.ts';
 import { groupOf } from '../capacity/node-group.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
@@ -114,8 +114,39 @@ function underCeilings(stock: Stock, { classState }: PoolState, claims: Fleet['c
   return capped;
 }
 
-/** The pools as the planner sees them, with `claims` counted against their limits and against commitments. */
+/** A fixed pool may have one node more than it keeps, or `limits.nodes: 3` would never let three be replaced. */
+function withSurge(limits: Pool['limits'], pool: NodePool): Pool['limits'] {
+  const wanted = wantedNodes(pool);
+  return wanted && limits.nodes === wanted ? { ...limits, nodes: wanted + 1 } : limits;
+}
+
+const knownClosures = new WeakMap<PoolShapes, Pick<Pool, 'unavailable' | 'withheld'>>();
+
+/** Withholds all that a fixed pool offers. */
+function closureOf({ pool, shapes }: PoolState): Pick<Pool, 'unavailable' | 'withheld'> {
+  const reason = `it has replicas: ${pool.spec.replicas}, and launches no node for a pod. Raise its replicas, or add a pool that has none`;
+  const closure = knownClosures.get(shapes) ?? {
+    unavailable: new Map(shapes.shapes.map(({ offeringId }) => [offeringId, reason])),
+    withheld: new Set([reason]),
+  };
+  knownClosures.set(shapes, closure);
+  return closure;
+}
+
+/** The pools as the planner sees them when it buys for pods, which it never does in a fixed pool. */
 export function launchablePools(
+  fleet: Fleet,
+  claims = fleet.claims,
+  states = [...fleet.pools.values()],
+): Pool[] {
+  return poolStandings(fleet, claims, states).map((pool, at) => {
+    const state = states[at];
+    return state && isFixed(state.pool) ? { ...pool, ...closureOf(state) } : pool;
+  });
+}
+
+/** What each pool could launch, with `claims` counted against its limits and against commitments. */
+export function poolStandings(
   fleet: Fleet,
   claims = fleet.claims,
   states = [...fleet.pools.values()],
@@ -143,6 +174,7 @@ export function launchablePools(
     const spot = pool.spot && spotStanding(fleet, state, claims);
     return {
       ...pool,
+      limits: withSurge(pool.limits, state.pool),
       stock: underCeilings(afterDrawing(pool.stock, inFlight), state, claims),
       gangBackoffs,
       withheld,

@@ -1,3 +1,4 @@
+import { wantedNodes } from '../api/node-pool.ts';
 import { mutatedPod } from '../admission/mutate-pod.ts';
 import { committedSpend } from '../capacity/prices.ts';
 import type { Warn } from '../manifests/problems.ts';
@@ -161,7 +162,11 @@ export async function replay(
   await ended;
   player.finish();
 
-  const emptyAt = meter.nodes.last === 0 ? meter.nodes.changedAt : Infinity;
+  const kept = [...supply.fleet.pools.values()].reduce(
+    (total, { pool }) => total + (wantedNodes(pool) ?? 0),
+    0,
+  );
+  const emptyAt = meter.nodes.last <= kept ? meter.nodes.changedAt : Infinity;
   const restAt = Math.max(due, player.lastActive, Math.min(emptyAt, player.lastActive + WIND_DOWN));
   const metered = { start, end: trace.end === undefined ? restAt : due };
   const floor = skipsFloor ? new Timeline() : floorOver(meter.occupancy, market, metered);

@@ -20,9 +20,10 @@ interface PlanFlags extends FileOptions {
 }
 
 async function run(flags: PlanFlags): Promise<number> {
-  const [{ readFiles }, { plan }, { planReport }, render] = await Promise.all([
+  const [{ readFiles }, { plan }, { withFixedNodes }, { planReport }, render] = await Promise.all([
     import('../read-files.ts'),
     import('../../lib/planner/plan.ts'),
+    import('../../lib/fleet/fixed-nodes.ts'),
     import('../../lib/report/plan-report.ts'),
     FORMATS[flags.output](),
   ]);
@@ -31,7 +32,8 @@ async function run(flags: PlanFlags): Promise<number> {
     const { reading, warnings, warn, withLaunches } = await readFiles(flags.filename, flags);
     const { fleet, snapshot, pods } = reading;
     const started = performance.now();
-    const planned = plan(snapshot);
+    const fixed = withFixedNodes(fleet, snapshot);
+    const planned = fixed.complete(plan(fixed.snapshot));
     const bare = planReport(snapshot, planned, performance.now() - started, pods);
     const report = flags.showLaunch ? await withLaunches(bare) : bare;
     const repack = flags.repack

@@ -237,6 +237,7 @@ spec:
                         - Expired
                         - Unhealthy
                         - PoolDeleted
+                        - ScaledDown
                       description: Why, in one word.
                     message:
                       type: string

@@ -18,6 +18,9 @@ spec:
       storage: true
       subresources:
         status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
       additionalPrinterColumns:
         - name: NodeClass
           type: string
@@ -25,6 +28,9 @@ spec:
         - name: Nodes
           type: integer
           jsonPath: .status.nodes
+        - name: Replicas
+          type: integer
+          jsonPath: .spec.replicas
         - name: Hourly
           type: string
           jsonPath: .status.hourlyCost
@@ -204,6 +210,11 @@ spec:
                   required:
                     - spec
                   description: The nodes of this pool.
+                replicas:
+                  description: Keeps this many nodes, whatever pods need. Without it, the pool follows demand.
+                  type: integer
+                  minimum: 0
+                  maximum: 5000
                 limits:
                   default: {}
                   description: The most capacity, after overlays, and the most `nodes`. Launches in flight count.
@@ -278,6 +289,7 @@ spec:
                                 - Expired
                                 - Unhealthy
                                 - PoolDeleted
+                                - ScaledDown
                           schedule:
                             description: "When it starts to apply: a cron schedule. Without one, it always applies."
                             type: string
@@ -338,6 +350,12 @@ spec:
                       - status
                 nodes:
                   description: Machines, including those that are booting or draining.
+                  type: integer
+                replicas:
+                  description: With spec.replicas, the machines that are not being drained.
+                  type: integer
+                readyReplicas:
+                  description: How many of those are up and Ready.
                   type: integer
                 resources:
                   description: Their capacity.
@@ -481,3 +499,11 @@ spec:
                       - zone
                       - reason
                       - until
+          x-kubernetes-validations:
+            - rule: "!has(self.spec.replicas) || self.spec.template.spec.nodeClassRef.kind != 'ClusterAPIGroupNodeClass'"
+              message: replicas cannot be used with a ClusterAPIGroupNodeClass, whose groups have sizes of their own. Set
+                each group's minimum and maximum size to the count instead
+            - rule: has(oldSelf.spec.replicas) || !has(self.spec.replicas) || !has(oldSelf.status) ||
+                !has(oldSelf.status.nodes) || self.spec.replicas >= oldSelf.status.nodes
+              message: this pool follows demand, and has more nodes than these replicas. To fix its size, first set replicas
+                to its status.nodes, and then scale it down

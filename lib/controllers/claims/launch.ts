@@ -5,7 +5,7 @@ import { describeOffering, type PromisedNode } from '../../capacity/node-shape.t
 import { changedParts } from '../../capacity/revision.ts';
 import type { Why } from '../../decisions/command.ts';
 import { trippedBreakers } from '../../fleet/breakers.ts';
-import { launchablePools, unavailability } from '../../fleet/pools.ts';
+import { poolStandings, unavailability } from '../../fleet/pools.ts';
 import { parseDuration } from '../../model/duration.ts';
 import { claimTarget } from '../../model/event.ts';
 import { ANY_NODE } from '../../model/node-terms.ts';
@@ -199,7 +199,7 @@ async function fallBack(
   const { cluster, events } = deps;
   const state = cluster.pools.get(claim.pool);
   const fleet = cluster.snapshot('all');
-  const [pool] = launchablePools(
+  const [pool] = poolStandings(
     fleet,
     fleet.claims.filter((each) => each !== claim),
     state ? [state] : [],

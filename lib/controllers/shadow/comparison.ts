@@ -1,4 +1,4 @@
-import type { NodePool } from '../../api/node-pool.ts';
+import { isFixed, type NodePool } from '../../api/node-pool.ts';
 import { claimRecord, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { claimFor } from '../../decisions/launch.ts';
 import type { StateNode } from '../../fleet/state-nodes.ts';
@@ -73,7 +73,8 @@ export class Comparison {
       if (present?.uid === pod.uid && !present.deletedAt && !foundOldRoom) continue;
       node.pods.delete(pod.uid);
       this.#plannedIn.delete(pod.uid);
-      if (node.pods.size > 0) continue;
+      const pool = cluster.pools.get(node.claim.pool)?.pool;
+      if (node.pods.size > 0 || (pool && isFixed(pool))) continue;
       this.#wouldBe.delete(node.claim.name);
       logger.info({ node: node.claim.name }, 'would have removed an empty node');
     }
@@ -91,9 +92,28 @@ export class Comparison {
     ].filter(({ uid }) => !this.#plannedIn.has(uid));
   }
 
+  buy(planned: PlannedNode): WouldBeNode | undefined {
+    const { cluster, clock, logger } = this.#observer;
+    const state = cluster.pools.get(planned.shape.pool);
+    if (!state) return undefined;
+    const name = `shadow:${state.name}-${++this.#counts.updraft}`;
+    const node = wouldBeNode(name, state.pool, planned, clock.now());
+    this.#wouldBe.set(name, node);
+    const fields = { node: name, pool: state.name, ...node.purchase, pods: planned.pods.length };
+    logger.info(fields, 'would have bought a node');
+    return node;
+  }
+
+  /** Gives up a would-be node that its pool no longer keeps. Its pods are planned again. */
+  remove({ claim, pods }: WouldBeNode): void {
+    for (const uid of pods.keys()) this.#plannedIn.delete(uid);
+    this.#wouldBe.delete(claim.name);
+    this.#observer.logger.info({ node: claim.name }, 'would have removed a node');
+  }
+
   /** Takes in a plan for `pods`. */
   record(plan: Pick<Plan, 'nodes' | 'existing' | 'unplaced'>, pods: readonly PodRecord[]): void {
-    const { cluster, clock, logger } = this.#observer;
+    const { logger } = this.#observer;
     const byId = new Map(pods.map((pod) => [pod.id, pod]));
     const assign = (node: WouldBeNode, planned: readonly NamedShape[]): void => {
       for (const pod of planned.flatMap(({ id }) => byId.get(id) ?? [])) {
@@ -102,14 +122,8 @@ export class Comparison {
       }
     };
     for (const planned of plan.nodes) {
-      const state = cluster.pools.get(planned.shape.pool);
-      if (!state) continue;
-      const name = `shadow:${state.name}-${++this.#counts.updraft}`;
-      const node = wouldBeNode(name, state.pool, planned, clock.now());
-      this.#wouldBe.set(name, node);
-      assign(node, planned.pods);
-      const fields = { node: name, pool: state.name, ...node.purchase, pods: planned.pods.length };
-      logger.info(fields, 'would have bought a node');
+      const node = this.buy(planned);
+      if (node) assign(node, planned.pods);
     }
     for (const { name, pods: planned } of plan.existing) {
       const node = this.#wouldBe.get(name);

@@ -10,6 +10,7 @@ import { SECOND } from '../../runtime/clock.ts';
 import { Batch } from '../batch.ts';
 import type { Requeue } from '../controller.ts';
 import { stateNodeOf, type Comparison, type Observer } from './comparison.ts';
+import { keepReplicas } from './replicas.ts';
 
 /** What shadow mode runs with. It has no client, provider or event recorder, so it cannot write. */
 type Shadow = Observer & { readonly planner: Planner };
@@ -47,6 +48,7 @@ export async function runShadow(shadow: Shadow, comparison: Comparison, signal: 
   async function reconcile(): Promise<Requeue> {
     if (!cluster.fresh || !cluster.pools.settled) return undefined;
     comparison.observe();
+    await keepReplicas(shadow, shadow.planner, comparison);
     if (batch.release(clock.now()) || batch.isEmpty) await planOnce(shadow, comparison, batch);
     return batch.isEmpty ? undefined : { after: batch.dueAt(clock.now()) - clock.now() };
   }

@@ -238,6 +238,9 @@ function keepLifetimes(draft: Draft, node: Mapping, isAutoMode: boolean): void {
 }
 
 function translateDisruption(draft: Draft): void {
+  // Karpenter's API server fills these in on a static pool too, where neither tool reads them.
+  for (const field of draft.get('replicas') === undefined ? [] : ['consolidationPolicy', 'consolidateAfter'])
+    draft.drop(['disruption', field], 'a pool with replicas is not consolidated');
   const policy = ['disruption', 'consolidationPolicy'];
   if (draft.get(...policy) === 'Balanced') {
     draft.take(...policy);
@@ -247,7 +250,7 @@ function translateDisruption(draft: Draft): void {
       'Balanced becomes the default policy, which weighs a saving against disruption.evictionCost for each pod',
     );
   }
-  if (draft.get('disruption', 'consolidateAfter') === undefined)
+  if (draft.get('disruption', 'consolidateAfter') === undefined && draft.get('replicas') === undefined)
     draft.remark(
       'note',
       ['disruption', 'consolidateAfter'],
@@ -282,10 +285,6 @@ export function importPool(draft: Draft, all: readonly RawObject[], isBeta: bool
     keepLifetimes(draft, node, isAutoMode);
     draft.lose([...NODE, 'kubelet'], "these settings belong in the node class's spec.kubelet");
   }
-  draft.lose(
-    ['replicas'],
-    "Updraft's pools grow and shrink with demand, and none keeps a fixed number of nodes",
-  );
   translateDisruption(draft);
   return draft.finish(NodePools, (pool) => {
     if (expiryProblem(pool))

@@ -1,4 +1,5 @@
 // Runs consolidation's own steps on a dump, one after another, until they find nothing more.
+import { isFixed } from '../../api/node-pool.ts';
 import { committedSpend, payable, shareOfNode } from '../../capacity/prices.ts';
 import {
   emptyingPrice,
@@ -144,7 +145,8 @@ class Rehearsal {
     return reasons;
   }
 
-  #whyHeld({ claim, quietAt }: Considered): string | undefined {
+  #whyHeld({ claim, pool, quietAt }: Considered): string | undefined {
+    if (isFixed(pool)) return `pool ${claim.pool} has replicas: ${pool.spec.replicas}`;
     if (quietAt === Infinity) return `pool ${claim.pool} has consolidateAfter: Never`;
     const state = this.fleet.pools.get(claim.pool);
     if (state && removalsArePaused(state)) return `the removals of pool ${claim.pool} are paused`;

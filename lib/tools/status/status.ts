@@ -44,6 +44,8 @@ async function pendingPods(fleet: Fleet, scope: Scope): Promise<PendingPod[]> {
 export interface PoolCost extends CostSplit {
   readonly name: string;
   readonly nodes: number;
+  /** Only a fixed pool has this. */
+  readonly replicas?: number | undefined;
   readonly hourlyCost: number;
 }
 
@@ -69,7 +71,8 @@ export async function statusOf(fleet: Fleet, scope: Scope, stale = false): Promi
   const pools = [...names].sort(compareText).map((name) => {
     const costs = nodes.flatMap(({ pool, cost }) => (pool === name ? [cost] : []));
     const { hourlyCost } = totalSpend(prices.spendOf(name));
-    return { name, nodes: costs.length, hourlyCost, ...sumOfSplits(costs) };
+    const replicas = fleet.pools.get(name)?.pool.spec.replicas;
+    return { name, nodes: costs.length, replicas, hourlyCost, ...sumOfSplits(costs) };
   });
   const commitments = fleet.overlays.compiled.flatMap(({ name, commitment: hourly }) =>
     hourly === undefined ? [] : [{ overlay: name, hourly, left: prices.left.get(name) ?? 0 }],

@@ -26,9 +26,9 @@ function headline({ time, stale, nodes, pools, pending }: Status): string[] {
 }
 
 function costs({ pools, commitments }: Status): string[] {
-  const rows = pools.map(({ name, nodes, hourlyCost, used, balloon, booting, idle }) => [
+  const rows = pools.map(({ name, nodes, replicas, hourlyCost, used, balloon, booting, idle }) => [
     name,
-    String(nodes),
+    replicas === undefined ? String(nodes) : `${nodes}/${replicas}`,
     ...[hourlyCost, used, balloon, booting, idle].map(formatPrice),
   ]);
   return [
