@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { CAPACITY_TYPES } from '../model/labels.ts';
 import { conditionsOnly } from './conditions.ts';
+import { deviceGroups } from './device-fields.ts';
 import { checked, checkedMap, metadata, price } from './fields.ts';
 import { defineKind } from './kind.ts';
 import { labelValueField, qualifiedNameProblem } from './label-fields.ts';
@@ -39,6 +40,11 @@ const instanceType = z.strictObject({
     .record(z.string(), z.int().min(0))
     .optional()
     .describe('The most volumes, by CSI driver. Without it, nodes of this type that already run tell.'),
+  devices: deviceGroups
+    .optional()
+    .describe(
+      "What DRA drivers will publish on it. NVIDIA's follow from `nvidia.com/gpu` unless they are given.",
+    ),
   offerings: checked(z.array(offering).min(1), (offerings) => {
     const twice = repeated(offerings.map(({ zone, capacityType }) => `${capacityType} in ${zone}`));
     return twice && `lists ${twice} twice: keep one`;

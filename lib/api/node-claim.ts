@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { CAPACITY_TYPES } from '../model/labels.ts';
 import { conditions } from './conditions.ts';
+import { storedDeviceGroups } from './device-fields.ts';
 import { DISRUPTION_REASONS } from './disruption.ts';
 import { metadata } from './fields.ts';
 import { defineKind } from './kind.ts';
@@ -37,6 +38,8 @@ const shape = z.object({
   reserved: strings.describe('What the kubelet keeps from pods.'),
   advertised: z.array(z.string()).describe('Resources that Updraft itself writes to the Node.'),
   attachLimits: z.record(z.string(), z.int()).optional().describe('The most volumes, by CSI driver.'),
+  deviceGroups: storedDeviceGroups.optional().describe('What DRA drivers are expected to publish.'),
+  devicesBasis: z.string().optional().describe('A digest of that prediction, before anything was learned.'),
   learningKey: z.string().describe("Where the node's real figures are remembered."),
 });
 
@@ -57,6 +60,7 @@ const retirement = z.object({
 const gang = z.object({
   id: z.string().describe('The gang, as namespace/name.'),
   nodes: z.int().describe('How many claims were planned together.'),
+  domain: z.string().optional().describe('Where they were planned, if that is not one zone.'),
   failure: z.string().optional().describe('Why this claim failed. All of them are then rolled back.'),
   complete: z.boolean().optional().describe('All of them were up, so none is rolled back any more.'),
 });
@@ -90,7 +94,10 @@ const spec = z.object({
   slots: z.array(slot).default([]).describe('Room that is held for planned pods.'),
   slotsChangedAt: z.string().optional().describe('When pods were last planned onto it.'),
   daemonRequests: strings.default({}).describe('Room that is held for DaemonSet pods.'),
-  awaited: z.array(z.string()).default([]).describe('Resources that the node must report to initialize.'),
+  awaited: z
+    .array(z.string())
+    .default([])
+    .describe('Resources that the node must report to initialize, and DRA drivers as `driver:NAME`.'),
   deadline: z.string().describe('Until then it counts with what it promised.'),
 });
 

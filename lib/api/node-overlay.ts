@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { parseAmount } from '../model/quantity.ts';
 import { CORE_RESOURCES, isExtended, isHugepages } from '../model/resources.ts';
 import { conditionsOnly } from './conditions.ts';
+import { deviceGroups } from './device-fields.ts';
 import {
   checked,
   checkedMap,
@@ -87,6 +88,11 @@ const spec = z
       .optional()
       .describe(
         "Resources of `capacity` that Updraft's own device plugin serves, each with the device file that a container gets.",
+      ),
+    devices: deviceGroups
+      .optional()
+      .describe(
+        "What DRA drivers will publish on matching nodes. It replaces the type's own devices of each driver that it names.",
       ),
     capacityAdjustment: checkedMap(
       numberOrString,

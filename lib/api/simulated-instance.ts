@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { CAPACITY_TYPES } from '../model/labels.ts';
 import { conditionsOnly } from './conditions.ts';
+import { storedDeviceGroups } from './device-fields.ts';
 import { metadata } from './fields.ts';
 import { defineKind } from './kind.ts';
 import { taint } from './label-fields.ts';
@@ -14,6 +15,7 @@ const spec = z.object({
   tags: strings.describe('As a cloud would keep them: the cluster, the pool and the claim.'),
   hardware: strings.describe('The CPU, memory and disk that the machine really has.'),
   devices: strings.describe('What its device plugins will report.'),
+  slices: storedDeviceGroups.optional().describe('What its DRA drivers will publish.'),
   images: z.array(z.string()).optional().describe('The container images on its disk at boot.'),
   bootData: z
     .object({

@@ -170,6 +170,7 @@ export function storedShape(shape: PromisedNode): NodeClaim['spec']['shape'] {
     overlaidLabels,
     learningKey,
     attachLimits: shape.attachLimits,
+    ...(shape.deviceGroups && { deviceGroups: [...shape.deviceGroups], devicesBasis: shape.devicesBasis }),
     taints: [...shape.taints],
     startupTaints: [...shape.startupTaints],
     capacity: formatResources(shape.capacity),

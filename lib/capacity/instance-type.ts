@@ -1,3 +1,4 @@
+import type { DeviceGroup } from '../api/device-fields.ts';
 import type { InstanceCatalog } from '../api/instance-catalog.ts';
 import { Label, type CapacityType, type Labels } from '../model/labels.ts';
 import { parseResources, type Resources } from '../model/resources.ts';
@@ -40,6 +41,8 @@ export interface InstanceType {
   /** Dollars an hour for the disks that come with each machine, on top of any offering's price. */
   readonly diskPrice?: number;
   readonly attachLimits?: AttachLimits;
+  /** What a catalog says that DRA drivers will publish. */
+  readonly devices?: readonly DeviceGroup[];
   /** The parts that differ between types, such as the image for an architecture. */
   readonly revision?: Revision;
   /** Set if its machines come from a group that Updraft only scales. */
@@ -111,6 +114,7 @@ export function catalogTypes(catalog: Pick<InstanceCatalog, 'spec'>): InstanceTy
       capacity,
       overhead: parseResources(entry.overhead),
       attachLimits: entry.attachLimits,
+      ...(entry.devices && { devices: entry.devices }),
       ...(entry.diskPrice !== undefined && { diskPrice: Number(entry.diskPrice) }),
       offerings: entry.offerings.map(({ price, ...offering }): Offering =>
         price === undefined

@@ -1,12 +1,13 @@
+import type { DeviceGroup } from '../api/device-fields.ts';
 import type { Device } from '../model/devices.ts';
 import type { CapacityType, Labels } from '../model/labels.ts';
 import { formatPrice } from '../model/money.ts';
 import type { Resources } from '../model/resources.ts';
 import type { AttachLimits } from '../model/storage.ts';
 import type { Taint } from '../model/taints.ts';
+import type { OptIn } from './opt-in.ts';
 import type { OverlayEffects } from './overlay-effects.ts';
 import type { Tariff } from './prices.ts';
-import type { OptIn } from './opt-in.ts';
 
 /** Describes the node that one offering of one pool becomes. A claim stores these fields. */
 export interface PromisedNode {
@@ -38,6 +39,10 @@ export interface PromisedNode {
   readonly advertised: readonly string[];
   readonly learningKey: string;
   readonly attachLimits?: AttachLimits;
+  /** What DRA drivers will publish on it. */
+  readonly deviceGroups?: readonly DeviceGroup[];
+  /** A digest of what `deviceGroups` was before anything was learned. */
+  readonly devicesBasis?: string;
 }
 
 /** A node that a pool could launch. Its `price` is that of a node which no commitment covers. */

@@ -1,3 +1,4 @@
+import type { PublishedDevice } from '../model/devices.ts';
 import type { Labels } from '../model/labels.ts';
 import type { NodeRecord } from '../model/node-record.ts';
 import { isHugepages, subtract, type Resources } from '../model/resources.ts';
@@ -5,6 +6,14 @@ import { LEARNED_RESOURCES } from './learned.ts';
 import type { PromisedNode } from './node-shape.ts';
 import type { EffectsOf, OverlayEffects } from './overlay-effects.ts';
 import { advertisedResources, changedAmount, deviceCount, overlayOverhead } from './shape-resources.ts';
+
+/** What a node's DRA drivers have published. */
+export interface HostDevices {
+  /** The devices of its complete pools. */
+  readonly published: readonly PublishedDevice[];
+  /** How many of them there are for each extended resource that a DeviceClass serves, and no device plugin reports. */
+  readonly served: Resources;
+}
 
 /** A running node's resources after overlays have been applied. */
 export interface NodeView {
@@ -35,10 +44,16 @@ export function nodeEffects(
 
 /**
  * Overlays lower what a kubelet reports and never raise it, and nothing that the kubelet has already
- * deducted is deducted again. `promised` is the claim's shape, for a node that Updraft launched.
+ * deducted is deducted again. `promised` is the claim's shape, for a node that Updraft launched. `served` counts
+ * the DRA devices that stand in for extended resources.
  */
-export function nodeView(node: NodeRecord, effects: OverlayEffects, promised?: PromisedNode): NodeView {
-  const allocatable: Record<string, number> = { ...node.allocatable };
+export function nodeView(
+  node: NodeRecord,
+  effects: OverlayEffects,
+  promised?: PromisedNode,
+  served?: Resources,
+): NodeView {
+  const allocatable: Record<string, number> = { ...node.allocatable, ...served };
   const unreported: Record<string, number> = {};
   for (const [name, { value }] of effects.capacity) {
     if (isHugepages(name) || value.advertise) continue;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { DeviceGroup } from '../api/device-fields.ts';
 import { getOrInsert } from '../model/grouped.ts';
 import { labelValue, twinSource, type Labels } from '../model/labels.ts';
 import { allows, matches, type Selector } from '../model/selector.ts';
@@ -25,6 +26,8 @@ export interface OverlayEffects {
   readonly matched: readonly string[];
   readonly capacity: ReadonlyMap<string, Decided<CapacitySetting>>;
   readonly hostDevices: ReadonlyMap<string, Decided<string>>;
+  /** By DRA driver. */
+  readonly devices: ReadonlyMap<string, Decided<readonly DeviceGroup[]>>;
   readonly capacityAdjustment: ReadonlyMap<string, Decided<Change>>;
   readonly overhead: ReadonlyMap<string, Decided<number>>;
   readonly labels: ReadonlyMap<string, Decided<string>>;
@@ -74,6 +77,7 @@ function combine(matching: readonly Overlay[]): OverlayEffects {
     matched: matching.map(({ name }) => name),
     capacity: decide('capacity', (overlay) => overlay.capacity),
     hostDevices: decide('hostDevices', (overlay) => overlay.hostDevices),
+    devices: decide('devices', (overlay) => overlay.devices),
     capacityAdjustment: decide('capacityAdjustment', (overlay) => overlay.capacityAdjustment),
     overhead: decide('overhead', (overlay) => overlay.overhead),
     labels: decide('labels', (overlay) => overlay.labels),

@@ -1,5 +1,7 @@
+import type { DeviceGroup } from '../api/device-fields.ts';
 import type { NodeOverlay } from '../api/node-overlay.ts';
 import { compareText } from '../model/digest.ts';
+import { groupBy } from '../model/grouped.ts';
 import { canonicalKey } from '../model/labels.ts';
 import { parseAmount, type Quantity } from '../model/quantity.ts';
 import { fromExpressions, fromLabelSelector, type Selector } from '../model/selector.ts';
@@ -24,6 +26,8 @@ export interface Overlay {
   readonly capacity: ReadonlyMap<string, CapacitySetting>;
   /** The device file of each resource that Updraft's own device plugin serves. */
   readonly hostDevices: ReadonlyMap<string, string>;
+  /** What each DRA driver will publish. */
+  readonly devices: ReadonlyMap<string, readonly DeviceGroup[]>;
   readonly capacityAdjustment: ReadonlyMap<string, Change>;
   readonly overhead: ReadonlyMap<string, number>;
   readonly labels: ReadonlyMap<string, string>;
@@ -78,6 +82,9 @@ function compile({ metadata, spec }: NodeOverlay): Overlay {
       advertise: spec.advertise.includes(name),
     })),
     hostDevices: new Map(Object.entries(spec.hostDevices ?? {})),
+    devices: new Map(
+      groupBy(spec.devices ?? [], ({ driver }) => driver).map((alike) => [alike[0].driver, alike]),
+    ),
     capacityAdjustment: mapOf(spec.capacityAdjustment, (name, value) =>
       adjustment(value, (amount) => parseAmount(name, amount)),
     ),

@@ -23,6 +23,7 @@ import type { NodeShape } from './node-shape.ts';
 import { asksFor, optInsOf, type OptIn } from './opt-in.ts';
 import { withCanonicalKeys, type Overlay } from './overlay.ts';
 import { overlayEffects, type OverlayEffects } from './overlay-effects.ts';
+import { predictDevices, type DevicePromise, type LearnedDevices } from './predicted-devices.ts';
 import { guessedTariff, standInPrice, tariff, withDisks } from './prices.ts';
 import { shapeResources } from './shape-resources.ts';
 
@@ -201,6 +202,7 @@ export function poolShapes(
   overlays: readonly Overlay[],
   learned: LearnedCapacity = new Map(),
   imagesOf?: ImagesByArch,
+  learnedDevices?: LearnedDevices,
 ): PoolShapes {
   const { spec } = pool.spec.template;
   const requirements = requirementsOf(pool);
@@ -228,6 +230,8 @@ export function poolShapes(
     const taints = type.group ? lastingTaints(type.group, startupTaints) : spec.taints;
     const cachedImages = imagesOf?.(type.labels[Label.arch] ?? '');
     const shared = new Map<OverlayEffects, ReturnType<typeof shapeResources>>();
+    const promises = new Map<OverlayEffects, DevicePromise>();
+    const mayHaveDevices = Boolean(type.devices || type.capacity['nvidia.com/gpu'] || learnedDevices?.size);
     const standIn = type.offerings.some(({ priceUnknown }) => priceUnknown)
       ? standInPrice(type, instanceTypes)
       : 0;
@@ -289,6 +293,11 @@ export function poolShapes(
           learned: resources.learned,
           ...(resources.estimate && { estimate: resources.estimate }),
         };
+        if (mayHaveDevices || effects.devices.size > 0) {
+          const predict = (): DevicePromise =>
+            predictDevices(shape.pool, type, { learningKey: key, effects }, learnedDevices);
+          Object.assign(shape, getOrInsert(promises, effects, predict));
+        }
         shapes.push(charged.priceUnknown ? { ...shape, priceUnknown: true } : shape);
       }
     }

@@ -3,17 +3,33 @@ import { formatAmount } from '../model/quantity.ts';
 import { CORE_RESOURCES, isExtended, type Resources } from '../model/resources.ts';
 import { describeTaint, isCordon, isHoldTaint, sameTaint, type Taint } from '../model/taints.ts';
 import type { ClaimRecord } from './claim-record.ts';
-import { NO_RESERVATIONS, type Reservations } from './reservations.ts';
 import type { PromisedNode } from './node-shape.ts';
+import type { HostDevices } from './node-view.ts';
 import type { OverlayEffects } from './overlay-effects.ts';
+import { countOfDriver } from './predicted-devices.ts';
+import { NO_RESERVATIONS, type Reservations } from './reservations.ts';
 import { deviceCount } from './shape-resources.ts';
 
 /** The first thing that keeps a claim's node from being what was promised. */
 export interface Unreadiness {
   readonly reason: 'NotLaunched' | 'NotRegistered' | 'NotReady' | 'Tainted' | 'ResourceMissing';
   readonly message: string;
-  /** The resource that is missing. */
+  /** The resource that is missing, or the `driverScope` of a DRA driver. */
   readonly resource?: string;
+}
+
+const DRIVER_PREFIX = 'driver:';
+
+/** How a claim's `awaited` and a pool's breakers name a DRA driver. No resource's name has a colon. */
+export const driverScope = (driver: string): string => DRIVER_PREFIX + driver;
+
+const driverOf = (scope: string): string | undefined =>
+  scope.startsWith(DRIVER_PREFIX) ? scope.slice(DRIVER_PREFIX.length) : undefined;
+
+/** Whether the shape is to have this resource, or devices of this `driverScope`. */
+export function promises(shape: PromisedNode, scope: string): boolean {
+  const driver = driverOf(scope);
+  return Boolean(driver ? countOfDriver(shape.deviceGroups, driver) : shape.capacity[scope]);
 }
 
 /**
@@ -48,10 +64,15 @@ function isInTheWay(taint: Taint, { shape }: ClaimRecord, reservations: Reservat
 export function whyNotReady(
   claim: ClaimRecord,
   host:
-    | { readonly node: NodeRecord; readonly reservations?: Reservations; readonly effects?: OverlayEffects }
+    | {
+        readonly node: NodeRecord;
+        readonly reservations?: Reservations;
+        readonly effects?: OverlayEffects;
+        readonly devices?: HostDevices;
+      }
     | undefined,
 ): Unreadiness | undefined {
-  const { node, reservations = NO_RESERVATIONS, effects } = host ?? {};
+  const { node, reservations = NO_RESERVATIONS, effects, devices } = host ?? {};
   if (!claim.providerId) return { reason: 'NotLaunched', message: 'the machine is not launched yet' };
   if (!node || !claim.registered) {
     const hint = node ? '' : " (if its join failed, the machine's boot log says why)";
@@ -63,6 +84,14 @@ export function whyNotReady(
 
   // A device plugin registers after the node turns Ready, so absent and zero both mean "not yet".
   for (const name of claim.awaited) {
+    const driver = driverOf(name);
+    if (driver) {
+      // A complete pool is final, whatever it holds. The pods that it does not suit are planned again.
+      if (!promises(claim.shape, name) || devices?.published.some((each) => each.driver === driver)) continue;
+      const message = `DRA driver ${driver} has not published the ResourceSlices of node ${node.name}`;
+      return { reason: 'ResourceMissing', resource: name, message };
+    }
+    if (devices?.served[name]) continue;
     const [reported, promised] = [node.allocatable[name] ?? 0, expectedAmount(name, claim, effects)];
     if (reported >= promised) continue;
     const counts = `${formatAmount(name, reported)} of ${formatAmount(name, promised)}`;

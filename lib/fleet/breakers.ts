@@ -10,6 +10,7 @@ import { holds } from '../api/conditions.ts';
 import type { Breaker } from '../api/node-pool.ts';
 import type { ClaimRecord } from '../capacity/claim-record.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
+import { promises } from '../capacity/readiness.ts';
 import { doubledDelay } from '../runtime/backoff.ts';
 import { HOUR, MINUTE, timestamp } from '../runtime/clock.ts';
 import { isPaused, setupOf } from './backoffs.ts';
@@ -17,7 +18,7 @@ import type { PoolState } from './pools.ts';
 
 /**
  * The scope of machines that do not become a usable node. Any scope other than BOOT, CLASS and HEALTH is the name of a
- * device.
+ * device or a DRA driver.
  */
 export const BOOT = 'boot';
 /** The scope of a node class none of whose machines register, in whichever pools. */
@@ -46,7 +47,7 @@ export function trippedBreakers(state: PoolState): Breaker[] {
 }
 
 export function stops(breaker: Breaker, shape: PromisedNode): boolean {
-  return !isForDevice(breaker) || Boolean(shape.capacity[breaker.scope]);
+  return !isForDevice(breaker) || promises(shape, breaker.scope);
 }
 
 /** Whether a node that awaits these devices will show if the breaker's cause is gone. */

@@ -1,5 +1,5 @@
 import { finishedMembers } from '../model/gang.ts';
-import { pushTo, getOrInsert } from '../model/grouped.ts';
+import { getOrInsert, pushTo } from '../model/grouped.ts';
 import type { Labels } from '../model/labels.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
@@ -16,6 +16,7 @@ import {
   type Pool,
   type Snapshot,
 } from '../planner/types.ts';
+import { withDevices } from './devices.ts';
 import type { Fleet } from './fleet.ts';
 import { launchablePools } from './pools.ts';
 import { assignmentOf, type StateNode } from './state-nodes.ts';
@@ -105,7 +106,7 @@ export function snapshotFor(fleet: Fleet, demand: readonly Demand[], supply: Sup
   const podSets = demand.flatMap((each) => each.podSets);
   const shapes = podSets.map(({ shape }) => shape);
   const usesVolumes = shapes.some(({ volumes }) => volumes.length > 0);
-  return {
+  return withDevices(fleet, stateNodes, {
     pods: podSets.flatMap(({ shape, ids }) => ids.map((id) => ({ id, shape }))),
     daemonSets: fleet.daemonSets,
     nodes,
@@ -115,7 +116,7 @@ export function snapshotFor(fleet: Fleet, demand: readonly Demand[], supply: Sup
     storage: usesVolumes
       ? storageFor(fleet, new Set([...shapes, ...nodes.flatMap(({ residents }) => residents)]))
       : undefined,
-  };
+  });
 }
 
 /** Plans for pods that have no node yet. */

@@ -1,7 +1,7 @@
 import type { ClaimRecord } from '../capacity/claim-record.ts';
-import { hasReservations } from '../capacity/reservations.ts';
 import type { Overlay } from '../capacity/overlay.ts';
 import type { EffectsOf } from '../capacity/overlay-effects.ts';
+import { hasReservations } from '../capacity/reservations.ts';
 import type { BalloonRecord } from '../model/balloon.ts';
 import type { DeploymentRecord } from '../model/deployment.ts';
 import type { MemberRecord } from '../model/gang.ts';
@@ -15,6 +15,7 @@ import type { QuotaRecord } from '../model/quota.ts';
 import type { Resources } from '../model/resources.ts';
 import type { AttachLimits, StorageClassRecord, VolumeClaimRecord, VolumeRecord } from '../model/storage.ts';
 import type { NamedShape } from '../planner/types.ts';
+import type { Dra } from './devices.ts';
 import type { Expected } from './expected.ts';
 import { Host } from './host.ts';
 import type { PoolState, Refusals } from './pools.ts';
@@ -117,6 +118,8 @@ export interface Fleet {
   readonly refusalOf: Refusals;
   /** The capacity pools in which spot was lately sold out. Only a leader knows of any. */
   readonly soldOutSpot?: readonly string[];
+  /** Absent in a cluster that does not use Dynamic Resource Allocation. */
+  readonly dra?: Dra | undefined;
   readonly history: History;
   readonly lookups: Lookups;
 }

@@ -1,19 +1,31 @@
 import type { ClaimRecord } from '../capacity/claim-record.ts';
 import type { NodeShape } from '../capacity/node-shape.ts';
-import { nodeEffects, nodeView, type NodeView } from '../capacity/node-view.ts';
+import { nodeEffects, nodeView, type HostDevices, type NodeView } from '../capacity/node-view.ts';
 import type { EffectsOf, OverlayEffects } from '../capacity/overlay-effects.ts';
 import { reservationsOf, type Reservations } from '../capacity/reservations.ts';
+import { completeSlices, type ResourceSliceRecord } from '../model/devices.ts';
 import type { NodeRecord } from '../model/node-record.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
-import { sum, type Resources } from '../model/resources.ts';
+import { pickResources, sum, type Resources } from '../model/resources.ts';
 import { firstUntolerated, type Taint } from '../model/taints.ts';
 import { runsDaemon } from '../planner/daemons.ts';
 import type { NamedShape } from '../planner/types.ts';
+import type { Dra } from './devices.ts';
 
 /** What a Node's labels say that it was launched as. It stands in for the claim of a Node that comes from a file. */
 export interface Provenance {
   readonly pool: string | undefined;
   readonly shape: NodeShape | undefined;
+}
+
+const NO_DEVICES: HostDevices = { published: [], served: {} };
+
+export function hostDevicesOf(
+  slices: readonly ResourceSliceRecord[],
+  dra: Pick<Dra, 'served'> | undefined,
+): HostDevices {
+  const published = completeSlices(slices).flatMap(({ devices }) => devices);
+  return dra ? { published, served: {} } : NO_DEVICES;
 }
 
 /**
@@ -25,6 +37,7 @@ export class Host {
   readonly claim: ClaimRecord | undefined;
   readonly pods: readonly PodRecord[];
   readonly provenance: Provenance | undefined;
+  readonly devices: HostDevices;
   readonly #effectsOf: EffectsOf;
   #effects: OverlayEffects | undefined;
   #view: NodeView | undefined;
@@ -37,11 +50,17 @@ export class Host {
     pods: readonly PodRecord[],
     effectsOf: EffectsOf,
     provenance?: Provenance,
+    devices = NO_DEVICES,
   ) {
     this.node = node;
     this.claim = claim;
     this.pods = pods;
     this.provenance = provenance;
+    // Where a device plugin reports a resource, the scheduler counts that and leaves the devices alone.
+    this.devices =
+      devices === NO_DEVICES
+        ? devices
+        : { ...devices, served: pickResources(devices.served, (name) => !node.allocatable[name]) };
     this.#effectsOf = effectsOf;
   }
 
@@ -54,7 +73,8 @@ export class Host {
   }
 
   get view(): NodeView {
-    return (this.#view ??= nodeView(this.node, this.effects, this.claim?.shape ?? this.provenance?.shape));
+    const promised = this.claim?.shape ?? this.provenance?.shape;
+    return (this.#view ??= nodeView(this.node, this.effects, promised, this.devices.served));
   }
 
   get used(): Resources {

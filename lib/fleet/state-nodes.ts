@@ -23,6 +23,8 @@ export interface StateNode {
   readonly claim: ClaimRecord | undefined;
   readonly host: Host | undefined;
   readonly assigned: readonly PodRecord[];
+  /** Bound pods that `node` leaves out, because they will give way. Their devices count as free. */
+  readonly vacating?: readonly PodRecord[];
 }
 
 /** Every node, and the pods that want room and have no slot. */

@@ -70,3 +70,13 @@ export const ValidatingWebhookConfigurations = clusterScoped<k8s.V1ValidatingWeb
   'ValidatingWebhookConfiguration',
   'validatingwebhookconfigurations',
 );
+
+const DRA = 'resource.k8s.io/v1';
+export const DeviceClasses = clusterScoped<k8s.V1DeviceClass>(DRA, 'DeviceClass', 'deviceclasses');
+export const ResourceSlices = clusterScoped<k8s.V1ResourceSlice>(DRA, 'ResourceSlice', 'resourceslices');
+export const ResourceClaims = namespaced<k8s.ResourceV1ResourceClaim>(DRA, 'ResourceClaim', 'resourceclaims');
+export const ResourceClaimTemplates = namespaced<k8s.V1ResourceClaimTemplate>(
+  DRA,
+  'ResourceClaimTemplate',
+  'resourceclaimtemplates',
+);

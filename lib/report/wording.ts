@@ -1,4 +1,5 @@
 // What the table and the page both say.
+import { deviceTotal } from '../api/device-fields.ts';
 import type { NodeShape } from '../capacity/node-shape.ts';
 import { machinePrice } from '../capacity/prices.ts';
 import { hostDevices } from '../capacity/shape-resources.ts';
@@ -32,6 +33,8 @@ function overlayChanges(
   }
   for (const { overlay, resource, path } of hostDevices(effects))
     changes.push({ overlay, change: `serves ${path} as ${resource}` });
+  for (const [driver, { overlay, value }] of effects.devices)
+    changes.push({ overlay, change: `predicts ${deviceTotal(value)} of driver ${driver}'s devices` });
   for (const [name, { overlay, value }] of effects.overhead) {
     if (name in capacity) changes.push({ overlay, change: `holds back ${describeAmount(name, value)}` });
   }

@@ -180,6 +180,44 @@ spec:
                       type: object
                       additionalProperties:
                         type: integer
+                    deviceGroups:
+                      description: What DRA drivers are expected to publish.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          driver:
+                            type: string
+                            description: The driver.
+                          count:
+                            type: integer
+                            minimum: 0
+                            maximum: 1024
+                            description: How many such devices there are.
+                          attributes:
+                            type: object
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: The attributes of each.
+                          capacity:
+                            type: object
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: What each has.
+                          unmodelled:
+                            description: How pods share them.
+                            type: string
+                            enum:
+                              - partitions
+                              - consumable capacity
+                        required:
+                          - driver
+                          - count
+                          - attributes
+                          - capacity
+                    devicesBasis:
+                      description: A digest of that prediction, before anything was learned.
+                      type: string
                     learningKey:
                       type: string
                       description: Where the node's real figures are remembered.
@@ -269,6 +307,9 @@ spec:
                     nodes:
                       type: integer
                       description: How many claims were planned together.
+                    domain:
+                      description: Where they were planned, if that is not one zone.
+                      type: string
                     failure:
                       description: Why this claim failed. All of them are then rolled back.
                       type: string
@@ -338,7 +379,7 @@ spec:
                     type: string
                 awaited:
                   default: []
-                  description: Resources that the node must report to initialize.
+                  description: Resources that the node must report to initialize, and DRA drivers as `driver:NAME`.
                   type: array
                   items:
                     type: string

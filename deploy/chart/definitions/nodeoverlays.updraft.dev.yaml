@@ -140,6 +140,37 @@ spec:
                   type: object
                   additionalProperties:
                     type: string
+                devices:
+                  description: What DRA drivers will publish on matching nodes. It replaces the type's own devices of each
+                    driver that it names.
+                  maxItems: 1024
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      driver:
+                        type: string
+                        description: The driver, as its ResourceSlices name it.
+                      count:
+                        default: 1
+                        description: How many such devices a node has.
+                        type: integer
+                        minimum: 0
+                        maximum: 1024
+                      attributes:
+                        default: {}
+                        description: "Each is text, an integer, a boolean, or a version written as `{version: 8.0.0}`."
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                      capacity:
+                        default: {}
+                        description: What each device has, such as memory.
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                    required:
+                      - driver
                 capacityAdjustment:
                   default: {}
                   description: Changes a resource that the type has, by a signed amount or percentage.

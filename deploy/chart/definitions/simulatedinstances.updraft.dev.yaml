@@ -79,6 +79,41 @@ spec:
                   additionalProperties:
                     type: string
                   description: What its device plugins will report.
+                slices:
+                  description: What its DRA drivers will publish.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      driver:
+                        type: string
+                        description: The driver.
+                      count:
+                        type: integer
+                        minimum: 0
+                        maximum: 1024
+                        description: How many such devices there are.
+                      attributes:
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: The attributes of each.
+                      capacity:
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: What each has.
+                      unmodelled:
+                        description: How pods share them.
+                        type: string
+                        enum:
+                          - partitions
+                          - consumable capacity
+                    required:
+                      - driver
+                      - count
+                      - attributes
+                      - capacity
                 images:
                   description: The container images on its disk at boot.
                   type: array

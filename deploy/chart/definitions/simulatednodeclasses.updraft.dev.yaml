@@ -71,7 +71,7 @@ spec:
                   type: string
                 devicePluginDelay:
                   default: 1s
-                  description: From Ready until devices are reported.
+                  description: From Ready until devices are reported, and ResourceSlices published.
                   type: string
                 faults:
                   default: []
@@ -104,13 +104,43 @@ spec:
                         description: The machine starts, but no Node registers.
                         type: boolean
                       deviceNeverAppears:
-                        description: No device plugin reports anything.
+                        description: No device plugin or DRA driver reports anything.
                         type: boolean
                       reports:
                         description: "Capacity that the machine really has, in place of what was promised: less memory, 7 of 8 GPUs."
                         type: object
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
+                      publishes:
+                        description: What its DRA drivers really publish, in place of what was predicted.
+                        maxItems: 1024
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            driver:
+                              type: string
+                              description: The driver, as its ResourceSlices name it.
+                            count:
+                              default: 1
+                              description: How many such devices a node has.
+                              type: integer
+                              minimum: 0
+                              maximum: 1024
+                            attributes:
+                              default: {}
+                              description: "Each is text, an integer, a boolean, or a version written as `{version: 8.0.0}`."
+                              type: object
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                            capacity:
+                              default: {}
+                              description: What each device has, such as memory.
+                              type: object
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                          required:
+                            - driver
             status:
               description: What Updraft observed.
               type: object

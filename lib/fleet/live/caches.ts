@@ -12,6 +12,8 @@ import type { ApiClient } from '../../kube/client.ts';
 import { identify, keyOf, type ResourceType } from '../../kube/resource-type.ts';
 import { WatchCache, type WatchCacheOptions } from '../../kube/watch-cache.ts';
 import { deploymentRecord, type DeploymentRecord } from '../../model/deployment.ts';
+import * as dra from '../../model/device-claims.ts';
+import { resourceSliceRecord, type ResourceSliceRecord } from '../../model/devices.ts';
 import { GANG_LABEL, memberRecord } from '../../model/gang.ts';
 import { nodeRecord, type Node, type NodeRecord } from '../../model/node-record.ts';
 import {
@@ -74,6 +76,10 @@ export interface Caches extends Lookups {
   readonly bursts: ReadonlyMap<string, Read<Burst>>;
   readonly volumeClaims: Read<storage.VolumeClaimRecord>;
   readonly attachments: Read<{ readonly nodeName: string; readonly volume: string | undefined }>;
+  readonly deviceClasses: Read<dra.DeviceClassRecord>;
+  readonly resourceClaims: Read<dra.ResourceClaimRecord>;
+  readonly claimTemplates: Read<dra.ClaimTemplateRecord>;
+  readonly resourceSlices: Read<ResourceSliceRecord>;
   readonly podBudgets: Read<PodBudget>;
   readonly replicaSets: Read<Burst & { readonly deployment: string | undefined }>;
   readonly deployments: Read<DeploymentRecord>;
@@ -165,6 +171,10 @@ export function createCaches({
       nodeName: spec.nodeName,
       volume: spec.source.persistentVolumeName,
     })),
+    deviceClasses: watch(builtin.DeviceClasses, dra.deviceClassRecord, { optional: true }),
+    resourceClaims: watch(builtin.ResourceClaims, dra.resourceClaimRecord, { optional: true }),
+    claimTemplates: watch(builtin.ResourceClaimTemplates, dra.claimTemplateRecord, { optional: true }),
+    resourceSlices: watch(builtin.ResourceSlices, resourceSliceRecord, { optional: true }),
     podBudgets: watch(builtin.PodDisruptionBudgets, podBudget),
     quotas: watch(builtin.ResourceQuotas, quotaRecord),
     priorityClasses: watch(builtin.PriorityClasses, ({ metadata, value, preemptionPolicy }) => ({

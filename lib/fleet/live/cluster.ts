@@ -14,6 +14,7 @@ import { createCaches, type Caches, type Connection } from './caches.ts';
 import { LiveHistory } from './history.ts';
 import { Hosts } from './hosts.ts';
 import { Learned } from './learned.ts';
+import { DeviceLearning } from './learned-devices.ts';
 import { NodeClasses } from './node-classes.ts';
 import { Overlays } from './overlays.ts';
 import { Owners } from './owners.ts';
@@ -30,6 +31,7 @@ export class Cluster {
   readonly balloons: BalloonView;
   readonly owners: Owners;
   readonly learned: Learned;
+  readonly learnedDevices: DeviceLearning;
   readonly nodeClasses: NodeClasses;
   readonly cachedImages: CachedImages;
   readonly pools: Pools;
@@ -44,6 +46,7 @@ export class Cluster {
     this.balloons = new BalloonView(caches, this.hosts, connection.clock);
     this.owners = new Owners(caches, connection.clock);
     const learned = (this.learned = new Learned(caches, this.hosts));
+    const learnedDevices = (this.learnedDevices = new DeviceLearning(caches.learned, this.hosts));
     const nodeClasses = (this.nodeClasses = new NodeClasses(connection, caches, providers));
     const cachedImages = (this.cachedImages = new CachedImages({
       caches,
@@ -51,7 +54,14 @@ export class Cluster {
       nodeClasses,
       clock: connection.clock,
     }));
-    this.pools = new Pools({ cache: caches.pools, nodeClasses, overlays, learned, cachedImages });
+    this.pools = new Pools({
+      cache: caches.pools,
+      nodeClasses,
+      overlays,
+      learned,
+      cachedImages,
+      learnedDevices,
+    });
     this.history = new LiveHistory(caches, this.hosts, connection.clock);
     this.offerings = new UnavailableOfferings(connection.clock);
     this.#clock = connection.clock;
@@ -91,6 +101,7 @@ export class Cluster {
       refusalOf: this.offerings.refusalOf,
       soldOutSpot: this.offerings.soldOutSpot,
       history: this.history,
+      dra: hosts.devices.dra,
       lookups: caches,
     });
   }

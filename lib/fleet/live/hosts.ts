@@ -1,12 +1,13 @@
 import { isLeaving, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { reservationsOf, type Reservations } from '../../capacity/reservations.ts';
+import { Grouped } from '../../model/grouped.ts';
 import { isOnHold } from '../../model/hold.ts';
 import type { NodeRecord } from '../../model/node-record.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import { Listeners } from '../../runtime/listeners.ts';
-import type { Caches } from './caches.ts';
-import { Grouped } from '../../model/grouped.ts';
 import { Host } from '../host.ts';
+import type { Caches } from './caches.ts';
+import { DeviceView } from './devices.ts';
 import type { Overlays } from './overlays.ts';
 
 /** Counts by which a controller can tell at once that it has nothing to do. */
@@ -20,8 +21,9 @@ const machineKey = (providerId: string): string =>
 
 /** Joins Nodes, claims and pods. The work for one event does not grow with the cluster. */
 export class Hosts {
-  /** Fires with the name of a node whose record, claim or pods changed, or that is gone. */
+  /** Fires with the name of a node whose record, claim, pods or devices changed, or that is gone. */
   readonly changed = new Listeners<[name: string]>();
+  readonly devices: DeviceView;
   readonly #caches: Pick<Caches, 'nodes' | 'claims' | 'pods'>;
   readonly #overlays: Overlays;
   readonly #built = new Map<string, Host>();
@@ -34,9 +36,11 @@ export class Hosts {
   readonly #claimsByMachine = new Grouped<ClaimRecord>();
   readonly #tally = { surgingPods: 0, heldNodes: 0, gangClaims: 0, leavingClaims: 0, claimsWithSlots: 0 };
 
-  constructor(caches: Pick<Caches, 'nodes' | 'claims' | 'pods'>, overlays: Overlays) {
+  constructor(caches: Caches, overlays: Overlays) {
     this.#caches = caches;
     this.#overlays = overlays;
+    this.devices = new DeviceView(caches);
+    this.devices.changed.add((name) => this.#touch([name]));
     caches.pods.onChange((now, before) => this.#podChanged(now, before));
     caches.nodes.onChange((now, before) => this.#nodeChanged(now, before));
     caches.claims.onChange((now, before) => this.#claimChanged(now, before));
@@ -50,7 +54,8 @@ export class Hosts {
     const built = this.#built.get(name);
     const node = built ? undefined : this.#caches.nodes.get(name);
     if (!node) return built;
-    const host = new Host(node, this.claimOf(node), this.#podsByNode.get(name), this.#overlays.effectsOf);
+    const [pods, devices] = [this.#podsByNode.get(name), this.devices.on(name)];
+    const host = new Host(node, this.claimOf(node), pods, this.#overlays.effectsOf, undefined, devices);
     this.#built.set(name, host);
     return host;
   }

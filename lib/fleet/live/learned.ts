@@ -8,6 +8,7 @@ import {
   type Figures,
   type LearnedCapacity,
 } from '../../capacity/learned.ts';
+import { isDevicesKey } from '../../capacity/predicted-devices.ts';
 import { Grouped } from '../../model/grouped.ts';
 import { formatResources, parseResources } from '../../model/resources.ts';
 import { Listeners } from '../../runtime/listeners.ts';
@@ -74,7 +75,9 @@ export class Learned {
   unsaved(): Record<string, string | null> {
     const entries = [...this.#observed].map(([key, figures]) => [key, formatEntry(figures)] as const);
     const changed = entries.filter(([key, text]) => this.#stored[key] !== text);
-    const unseen = Object.keys(this.#stored).filter((key) => !this.#observed.has(key) && !isImagesKey(key));
+    const unseen = Object.keys(this.#stored).filter(
+      (key) => !this.#observed.has(key) && !isImagesKey(key) && !isDevicesKey(key),
+    );
     const surplus = unseen.slice(0, Math.max(0, unseen.length + entries.length - MOST_ENTRIES));
     return Object.fromEntries<string | null>([...changed, ...surplus.map((key) => [key, null] as const)]);
   }

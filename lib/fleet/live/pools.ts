@@ -9,6 +9,7 @@ import type { ClassState, PoolState } from '../pools.ts';
 import type { CachedImages } from './cached-images.ts';
 import type { CheckedCache } from './caches.ts';
 import type { Learned } from './learned.ts';
+import { DeviceLearning } from './learned-devices.ts';
 import type { NodeClasses } from './node-classes.ts';
 import type { Overlays } from './overlays.ts';
 
@@ -18,6 +19,7 @@ interface Sources {
   readonly overlays: Overlays;
   readonly learned: Learned;
   readonly cachedImages: CachedImages;
+  readonly learnedDevices: DeviceLearning;
 }
 
 const none = (problem: string): PoolShapes => ({ shapes: [], excluded: [], problem });
@@ -60,7 +62,8 @@ export class Pools {
       this.#shapes.delete((now ?? before)?.metadata.name ?? '');
       this.changed.notify();
     });
-    for (const source of [sources.nodeClasses, sources.overlays, sources.learned, sources.cachedImages])
+    const { nodeClasses, overlays, learned, cachedImages, learnedDevices } = sources;
+    for (const source of [nodeClasses, overlays, learned, cachedImages, learnedDevices])
       source.changed.add(() => {
         this.#all = undefined;
         this.changed.notify();
@@ -85,11 +88,16 @@ export class Pools {
   }
 
   #shapesOf(pool: NodePool, classState: ClassState): PoolShapes {
-    const { overlays, learned, cachedImages } = this.#sources;
+    const { overlays, learned, cachedImages, learnedDevices } = this.#sources;
     const { metadata, spec } = pool;
     const inputs =
       classState.kind === 'ready'
-        ? [classState, overlays.compiled, cachedImages.of(spec.template.spec.nodeClassRef)]
+        ? [
+            classState,
+            overlays.compiled,
+            cachedImages.of(spec.template.spec.nodeClassRef),
+            learnedDevices.devices,
+          ]
         : [JSON.stringify(classState)];
     const known = this.#shapes.get(metadata.name);
     const isCurrent =
@@ -106,8 +114,8 @@ export class Pools {
     if (pool.metadata.deletionTimestamp) return none('it is being deleted');
     if (classState.kind === 'resolving') return none(`${id} is being resolved`);
     if (classState.kind === 'unusable') return none(`its node class is not ready: ${classState.message}`);
-    const { overlays, learned, cachedImages } = this.#sources;
+    const { overlays, learned, cachedImages, learnedDevices } = this.#sources;
     const images = cachedImages.of(pool.spec.template.spec.nodeClassRef);
-    return poolShapes(pool, classState, overlays.compiled, learned.figures, images);
+    return poolShapes(pool, classState, overlays.compiled, learned.figures, images, learnedDevices.devices);
   }
 }

@@ -95,6 +95,7 @@ export function instanceTypeOf(
     offerings,
     diskPrice: entry ? (entry.diskPrice ?? disks.price) : (disks.price ?? USUAL_DISK_PRICE),
     attachLimits: attachLimits(settings, blueprint, disks.volumes),
+    ...(entry?.devices && { devices: entry.devices }),
     revision: revisionOf({
       image: image?.ImageId,
       'network interfaces': layout.map(({ spec }) => [

@@ -44,6 +44,7 @@ export function instanceSpec(
       pickResources({ ...instanceType.capacity, ...actual }, (name) => HARDWARE.includes(name)),
     ),
     devices: formatResources({ ...promisedDevices(shape), ...pickResources(actual, isExtended) }),
+    slices: faults.findLast(({ publishes }) => publishes)?.publishes ?? shape.deviceGroups?.slice(),
     images: nodeClass.spec.imagesOnDisk ?? nodeClass.spec.cachedImages,
     bootData: {
       labels: boot.labels,

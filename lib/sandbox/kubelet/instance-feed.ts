@@ -19,6 +19,7 @@ function machineOf({ metadata: { name }, spec }: SimulatedInstance): SimulatedMa
     providerId: PROVIDER_ID_PREFIX + name,
     hardware: parseResources(spec.hardware),
     devices: parseResources(spec.devices),
+    slices: spec.slices,
     images: spec.images,
     bootData: {
       ...bootData,

@@ -1,4 +1,5 @@
 import type { V1Node } from '@kubernetes/client-node';
+import type { DeviceGroup } from '../../api/device-fields.ts';
 import { namesOfImage } from '../../model/image-reference.ts';
 import { Label, type Labels } from '../../model/labels.ts';
 import { formatResources, pageSize, type Resources } from '../../model/resources.ts';
@@ -15,6 +16,8 @@ export interface SimulatedMachine {
   readonly hardware: Resources;
   /** What its device plugins report. */
   readonly devices: Resources;
+  /** What its DRA drivers publish. */
+  readonly slices?: readonly DeviceGroup[];
   /** The container images on its disk. */
   readonly images?: readonly string[];
   readonly bootData: {

@@ -1,15 +1,16 @@
 import type { V1Node } from '@kubernetes/client-node';
-import { Nodes } from '../../kube/builtin-types.ts';
+import { DeviceClasses, Nodes, ResourceSlices } from '../../kube/builtin-types.ts';
 import type { KubeClient, PatchOptions } from '../../kube/client.ts';
 import { isAlreadyExists, isNotFound } from '../../kube/errors.ts';
 import type { WatchCache } from '../../kube/watch-cache.ts';
 import { WorkQueue } from '../../kube/work-queue.ts';
-import { formatResources } from '../../model/resources.ts';
+import { formatResources, pickResources } from '../../model/resources.ts';
 import type { Wire } from '../../model/wire.ts';
 import { timestamp, type Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { nodeOf, type SimulatedMachine } from './machine.ts';
 import { correctedTaints, isReady, type NodeState } from './node-state.ts';
+import { slicesOf } from './slices.ts';
 
 export interface KubeletOptions {
   client: KubeClient;
@@ -32,6 +33,12 @@ const Health = {
   gone: { status: 'Unknown', reason: 'NodeStatusUnknown', message: 'The machine is gone.' },
 };
 type Health = (typeof Health)[keyof typeof Health];
+
+/** Kubernetes serves `resource.k8s.io/v1` from 1.34. */
+function ignoreAbsence(error: unknown): [] {
+  if (!isNotFound(error)) throw error;
+  return [];
+}
 
 /**
  * Machines in, Nodes out. Each step is taken once, so what a test then does to a Node stays done: a deleted
@@ -94,7 +101,7 @@ export class NodeAgent {
 
     if (!running || !isReady(node)) return;
     running.devicesAt ??= this.#options.clock.now() + running.machine.devicePluginDelay;
-    return this.#when(running.devicesAt, () => this.#reportDevices(running));
+    return this.#when(running.devicesAt, () => this.#reportDevices(running, node));
   }
 
   async #when(instant: number, step: () => Promise<void>): Promise<{ after: number } | void> {
@@ -121,11 +128,25 @@ export class NodeAgent {
     running.registered = true;
   }
 
-  async #reportDevices(running: RunningMachine): Promise<void> {
-    const { name, devices } = running.machine;
-    const reported = formatResources(devices);
+  /**
+   * A DRA driver is installed together with its DeviceClass, so slices are published only in a cluster that has a class.
+   * Where a class serves an extended resource, the driver has taken the place of that resource's device plugin.
+   */
+  async #reportDevices(running: RunningMachine, node: NodeState): Promise<void> {
+    const { client } = this.#options;
+    const { name, devices, slices = [] } = running.machine;
+    const classes = slices.length > 0 ? await client.list(DeviceClasses).catch(ignoreAbsence) : [];
+    const served = classes.map(({ spec }) => spec.extendedResourceName);
+    const reported = formatResources(pickResources(devices, (resource) => !served.includes(resource)));
     if (Object.keys(reported).length > 0)
       await this.#patchStatus(name, { capacity: reported, allocatable: reported });
+    for (const slice of classes.length > 0 ? slicesOf(node, slices) : []) {
+      try {
+        await client.create(ResourceSlices, slice);
+      } catch (error) {
+        if (!isAlreadyExists(error)) throw error;
+      }
+    }
     running.devicesAt = Infinity;
   }
 

@@ -5,6 +5,7 @@ import type { Wire } from '../../model/wire.ts';
 /** What the simulated kubelet remembers of a Node. */
 export interface NodeState {
   readonly name: string;
+  readonly uid: string;
   readonly resourceVersion: string | undefined;
   readonly providerId: string | undefined;
   readonly ready:
@@ -16,6 +17,7 @@ export interface NodeState {
 export function nodeState({ metadata, spec, status }: Wire<V1Node>): NodeState {
   return {
     name: metadata?.name ?? '',
+    uid: metadata?.uid ?? '',
     resourceVersion: metadata?.resourceVersion,
     providerId: spec?.providerID,
     ready: status?.conditions?.find(({ type }) => type === 'Ready'),

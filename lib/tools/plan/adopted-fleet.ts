@@ -85,7 +85,7 @@ const boundTo = (nodeName: string, pod: PodRecord): PodRecord => ({
 
 export function withPods(host: Host, pods: readonly PodRecord[]): Host {
   const all = [...host.pods, ...pods.map((pod) => boundTo(host.node.name, pod))];
-  return new Host(host.node, host.claim, all, () => host.effects);
+  return new Host(host.node, host.claim, all, () => host.effects, undefined, host.devices);
 }
 
 export function withHosts(fleet: Fleet, hosts: readonly Host[]): Fleet {
@@ -181,7 +181,10 @@ export function adoptFleet(input: Fleet, plan: PlanReport, warn: Warn): AdoptedF
     if (!isMember) foreign.add(name);
     const node = isMember ? { ...host.node, labels: { ...labels, [Label.nodePool]: pool.name } } : host.node;
     const claim = settledClaim(node, pool, shape);
-    return withPods(new Host(node, claim, host.pods.map(withOwner), () => host.effects), gained ?? []);
+    return withPods(
+      new Host(node, claim, host.pods.map(withOwner), () => host.effects, undefined, host.devices),
+      gained ?? [],
+    );
   });
   for (const planned of plan.nodes) {
     const { node, claim, pods, effects } = launchedHost(fleet, planned.name, planned, take(planned.pods));

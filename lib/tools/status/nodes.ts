@@ -1,10 +1,12 @@
 import { findCondition } from '../../api/conditions.ts';
 import { isLeaving, type ClaimRecord } from '../../capacity/claim-record.ts';
+import { countOfDriver } from '../../capacity/predicted-devices.ts';
 import { shareOfNode } from '../../capacity/prices.ts';
 import { whyNotReady } from '../../capacity/readiness.ts';
 import { hostOf, type Fleet } from '../../fleet/fleet.ts';
 import type { Host } from '../../fleet/host.ts';
-import { pricesOf, type PricedFleet } from '../../fleet/prices.ts';
+import { pricesOf } from '../../fleet/prices.ts';
+import { IMPLICIT_RESOURCE_PREFIX } from '../../model/device-claims.ts';
 import { Label } from '../../model/labels.ts';
 import { roundPrice } from '../../model/money.ts';
 import { isDevice, isHugepages, sum, type Resources } from '../../model/resources.ts';
@@ -81,14 +83,32 @@ function progress(
   return { state: host?.node.ready ? 'ready' : 'not-ready', waitingFor: null };
 }
 
-function devicesOf(claim: ClaimRecord | undefined, host: Host | undefined): NodeStatus['devices'] {
+/** Lists extended resources and hugepages, and where the cluster uses DRA, each driver's devices under its name. */
+function deviceCounts(
+  claim: ClaimRecord | undefined,
+  host: Host | undefined,
+  usesDra: boolean,
+): NodeStatus['devices'] {
   const promises = claim?.shape.allocatable ?? { ...host?.view.allocatable, ...host?.view.unreported };
-  return Object.entries(promises)
+  const { published = [], served = {} } = host?.devices ?? {};
+  const groups = usesDra ? claim?.shape.deviceGroups : undefined;
+  const drivers = [...new Set([...(groups ?? []), ...published].map(({ driver }) => driver))].map((name) => {
+    const reported = published.filter(({ driver }) => driver === name).length;
+    return { name, promised: countOfDriver(groups, name) || reported, reported };
+  });
+  const resources = Object.entries(promises)
     .filter(([name, promised]) => promised > 0 && (isDevice(name) || isHugepages(name)))
-    .map(([name, promised]) => ({ name, promised, reported: host?.node.allocatable[name] ?? 0 }));
+    .filter(([name]) => !name.startsWith(IMPLICIT_RESOURCE_PREFIX))
+    .map(([name, promised]) => ({
+      name,
+      promised,
+      reported: host?.node.allocatable[name] || (served[name] ?? 0),
+    }));
+  return [...resources, ...drivers];
 }
 
-function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, prices: PricedFleet): NodeStatus {
+function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, fleet: Fleet): NodeStatus {
+  const prices = pricesOf(fleet);
   const name = host?.node.name ?? claim?.name ?? '';
   const labels = { ...claim?.shape.labels, ...host?.node.labels };
   const price = prices.charges.get(claim?.name ?? `node/${name}`)?.price;
@@ -114,7 +134,7 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, pric
     pods: pods.length,
     allocatable,
     requested,
-    devices: devicesOf(claim, host),
+    devices: deviceCounts(claim, host, Boolean(fleet.dra?.classes.size)),
   };
 }
 
@@ -126,10 +146,9 @@ function urgency({ state, devices, pool }: NodeStatus): number {
 
 /** Those that need a look come first, so that a list can be cut short. */
 export function nodeStatuses(fleet: Fleet): NodeStatus[] {
-  const prices = pricesOf(fleet);
   const { compare } = new Intl.Collator('en', { numeric: true });
   return [
-    ...fleet.claims.map((claim) => nodeStatus(claim, hostOf(fleet, claim), prices)),
-    ...[...fleet.hosts.values()].flatMap((host) => (host.claim ? [] : [nodeStatus(undefined, host, prices)])),
+    ...fleet.claims.map((claim) => nodeStatus(claim, hostOf(fleet, claim), fleet)),
+    ...[...fleet.hosts.values()].flatMap((host) => (host.claim ? [] : [nodeStatus(undefined, host, fleet)])),
   ].sort((a, b) => urgency(a) - urgency(b) || compare(a.name, b.name));
 }

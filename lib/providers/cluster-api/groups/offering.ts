@@ -165,6 +165,7 @@ export async function groupAsType(
     labels: { ...otherLabels, [Label.nodeGroup]: variant },
     diskPrice: entry?.diskPrice ?? templateDiskPrice(infrastructureRef.kind, infrastructure.machine),
     attachLimits: entry?.attachLimits,
+    ...(entry?.devices && { devices: entry.devices }),
     offerings: [
       {
         ...bought,
