@@ -227,7 +227,12 @@ export function provisioning(
       metrics.pendingPods.set({ state: 'planned' }, real.length - decided.unplaced);
       metrics.pendingPods.set({ state: 'unplaced' }, decided.unplaced);
       const isBooting = fleet.claims.some(({ initializedAt }) => initializedAt === undefined);
-      isIdle = fleet.pending.length === 0 && !fleet.leftTo?.pods.length && batch.isEmpty && !isBooting;
+      isIdle =
+        fleet.pending.length === 0 &&
+        !fleet.expected &&
+        !fleet.leftTo?.pods.length &&
+        batch.isEmpty &&
+        !isBooting;
       return whenBatchIsDue() ?? requeue;
     },
   };

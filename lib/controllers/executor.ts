@@ -26,6 +26,7 @@ import {
   setScaleInCost,
   startSurge,
 } from './pod-writes.ts';
+import { answerRequest } from './request-writes.ts';
 import type { Uses } from './services.ts';
 import { removeClaim, updateSpec, updateStatus, vanishingDefinition, type Writer } from './writes.ts';
 
@@ -140,6 +141,10 @@ export class Executor {
       else if (command.kind === 'tolerate')
         pushTo(writes, command.pod.uid, async () => {
           if (!(await addToleration(this.#deps, command))) again();
+        });
+      else if (command.kind === 'answer')
+        pushTo(writes, command.request.id, async () => {
+          if (!(await answerRequest(this.#deps, command))) at = Math.min(at, clock.now() + 10 * LAGGING);
         });
       else if (command.kind === 'delete-pod')
         pushTo(writes, command.pod.uid, () => deletePod(this.#deps, command.pod));

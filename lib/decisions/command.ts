@@ -9,6 +9,7 @@ import type { Hold } from '../model/hold.ts';
 import type { NodeRecord } from '../model/node-record.ts';
 import type { PodRecord } from '../model/pod-record.ts';
 import type { Pod } from '../model/pod-shape.ts';
+import type { RequestRecord } from '../model/provisioning-request.ts';
 import type { Taint, Toleration } from '../model/taints.ts';
 import type { PlannedNode } from '../planner/types.ts';
 
@@ -91,6 +92,13 @@ export type Command =
       readonly prefix: string;
       readonly balloonUid: string;
       readonly count: number;
+    }
+  /** Sets conditions of a ProvisioningRequest, and its `provisioningClassDetails`. */
+  | {
+      readonly kind: 'answer';
+      readonly request: RequestRecord;
+      readonly findings: readonly Finding[];
+      readonly details?: Readonly<Record<string, string>> | undefined;
     }
   | { readonly kind: 'notify'; readonly target: EventTarget; readonly note: EventNote }
   /** The decision must be made again at this instant, even if nothing has changed. */

@@ -24,6 +24,7 @@ import { unpinGangs } from './gangs.ts';
 import { commitmentsFor } from './launch.ts';
 import { planOverTime } from './node-size.ts';
 import { nodeProtection } from './obstacles.ts';
+import { answerRequests, placeWithoutBuying } from './provisioning-requests.ts';
 import { putWorkFirst, type Displacers } from './work-first.ts';
 
 /** An event lasts an hour, so a pod that stays pending is told again well before that. */
@@ -58,7 +59,9 @@ export async function decideProvisioning(
       unplaced: 0,
     };
 
-  const { nodes, lent, buyers, reclaim, displacers } = await putWorkFirst(fleet, planner, memory.displacers);
+  const precedence = await putWorkFirst(fleet, planner, memory.displacers);
+  const { lent, buyers, lodgers, reclaim, displacers } = precedence;
+  const { nodes, changed } = await placeWithoutBuying(fleet, planner, precedence.nodes, lodgers);
   const pods = withoutSurplus(fleet, buyers).filter(({ id }) => !memory.batched.has(id));
   const plan = withinBreakers(fleet, await planAroundFailingDevices(fleet, pods, planner, nodes));
   const unplaced = new Set(plan.unplaced.map(({ pod }) => pod.id));
@@ -66,8 +69,11 @@ export async function decideProvisioning(
   const keepsRoom =
     [...fleet.balloons.values()].some(({ reserved }) => reserved.size > 0) && plan.unplaced.length > 0;
   const again = [nextExpiry(fleet), fleet.now + (keepsRoom ? KEPT_AFTER_LEAVING : RETELL_AFTER)];
+  const requests = await answerRequests(fleet, planner, nodes, plan);
+  const reslotted = new Set([...lent, ...changed, ...requests.changed, ...takenOver(fleet, nodes)]);
   const commands = [
-    ...commitmentsFor(fleet, plan, nodes, new Set([...lent, ...takenOver(fleet, nodes)])),
+    ...commitmentsFor(fleet, plan, requests.nodes, reslotted),
+    ...requests.commands,
     ...reclaim,
     ...(await unpinGangs(fleet, planner, stuck)),
     ...(memory.batched.size > 0 ? [] : dropUnneededClaims(fleet, nodes, plan)),

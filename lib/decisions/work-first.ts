@@ -26,6 +26,8 @@ export type Displacers = ReadonlyMap<string, readonly PodRecord[]>;
 export interface Precedence extends Pick<Loan, 'nodes' | 'lent'> {
   /** The pods to plan: all work that has no slot, and the balloons that may buy. */
   readonly buyers: readonly PodRecord[];
+  /** The expected pods that have no slot, and may not buy. */
+  readonly lodgers: readonly PodRecord[];
   /** Removes nodes that run only balloons. */
   readonly reclaim: readonly Command[];
   readonly displacers: Displacers;
@@ -41,9 +43,10 @@ export async function putWorkFirst(
   const displacers = new Map([...remembered].filter(([, pods]) => pods.some(isPending)));
   for (const [{ uid }, pods] of victims) displacers.set(uid, pods);
 
-  const work = unassigned.filter(({ balloonUid }) => !balloonUid);
+  const work = unassigned.filter(({ balloonUid, neverBuys }) => !balloonUid && !neverBuys);
+  const lodgers = unassigned.filter(({ neverBuys }) => neverBuys);
   const reclaimable = fleet.balloons.size > 0 ? balloonNodes(fleet, nodes) : [];
-  const isContested = work.length < unassigned.length || reclaimable.length > 0;
+  const isContested = work.length + lodgers.length < unassigned.length || reclaimable.length > 0;
   const plan = await planFor(fleet, isContested ? work : [], planner, { nodes });
   const unplaced = new Set(plan.unplaced.map(({ pod }) => pod.id));
   const stuck = work.filter(({ id }) => unplaced.has(id));
@@ -61,7 +64,7 @@ export async function putWorkFirst(
       ? []
       : waiting.filter(({ uid }) => !displacers.has(uid)).slice(withheld(fleet, state, placeable));
   });
-  return { nodes, lent, buyers: [...work, ...balloons], reclaim: reclaim ?? [], displacers };
+  return { nodes, lent, buyers: [...work, ...balloons], lodgers, reclaim: reclaim ?? [], displacers };
 }
 
 /** How many of a Balloon's pending pods may not buy yet. */

@@ -3,12 +3,10 @@
 import type { ClaimRecord } from '../capacity/claim-record.ts';
 import { reservationsOf } from '../capacity/reservations.ts';
 import type { EventTarget } from '../model/event.ts';
-import { hasOptedIn, type PodRecord } from '../model/pod-record.ts';
+import { hasOptedIn, MOST_EXPECTED_PODS, type PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { hostOf, type Fleet } from './fleet.ts';
-
-/** A larger demand is not planned. Its adapter should refuse it first, and say so. */
-export const MOST_EXPECTED_PODS = 5000;
+import { demandOfRequests } from './provisioning-requests.ts';
 
 export interface ExpectedPodSet {
   /** The pods are all or none if this has a `gang`. */
@@ -30,12 +28,15 @@ export interface ExpectedDemand {
   readonly lapsesAt: number;
   /** The pods that have arrived are neither planned nor let in yet. Expected pods stand in for them. */
   readonly withholds?: boolean;
+  /** No node is launched for the expected pods. */
+  readonly neverBuys?: boolean;
 }
 
 /** Reads one source of demand. It is called for every snapshot, so it must return at once where that is unused. */
 type Adapter = (fleet: Fleet) => readonly ExpectedDemand[];
 
-const ADAPTERS: readonly Adapter[] = [];
+/** A pod belongs to the first demand that it has arrived for, and a later one that also names it is passed over. */
+const ADAPTERS: readonly Adapter[] = [demandOfRequests];
 
 export interface Expected {
   readonly demands: readonly ExpectedDemand[];
@@ -53,13 +54,19 @@ export function servesShapes(
   return !needsOptIn || podSets.every(({ shape }) => hasOptedIn(shape));
 }
 
-function expectedPod({ now }: Fleet, expectedBy: EventTarget, shape: PodShape, id: string): PodRecord {
+function expectedPod(
+  { now }: Fleet,
+  { expectedBy, neverBuys }: ExpectedDemand,
+  shape: PodShape,
+  id: string,
+): PodRecord {
   return {
     id,
     name: id,
     uid: id,
     shape,
     expectedBy,
+    neverBuys,
     nodeName: undefined,
     role: 'workload',
     owner: undefined,
@@ -90,7 +97,12 @@ export function withExpectedPods(fleet: Fleet, adapters = ADAPTERS): Fleet {
 
   const pending = new Set(fleet.pending);
   const [heirs, slots] = [new Map<string, string>(), new Map<string, EventTarget>()];
-  for (const { id, expectedBy, podSets, withholds } of demands) {
+  const spokenFor = new Set<PodRecord>();
+  for (const demand of demands) {
+    const { id, expectedBy, podSets, withholds } = demand;
+    const present = podSets.flatMap(({ arrived }) => arrived);
+    if (present.some((pod) => spokenFor.has(pod))) continue;
+    for (const pod of present) spokenFor.add(pod);
     let number = 0;
     for (const { shape, absent, arrived } of podSets) {
       let count = absent;
@@ -105,7 +117,7 @@ export function withExpectedPods(fleet: Fleet, adapters = ADAPTERS): Fleet {
         }
       }
       if (count > 0) slots.set(shape.key, expectedBy);
-      for (; count > 0; count--) pending.add(expectedPod(fleet, expectedBy, shape, `${id}#${number++}`));
+      for (; count > 0; count--) pending.add(expectedPod(fleet, demand, shape, `${id}#${number++}`));
     }
   }
   return { ...fleet, pending: [...pending], expected: { demands, heirs, slots } };

@@ -11,6 +11,7 @@ import type { OtherAutoscaler } from '../model/other-autoscaler.ts';
 import type { PodBudget } from '../model/pod-budget.ts';
 import type { PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
+import type { PodTemplateRecord, RequestRecord } from '../model/provisioning-request.ts';
 import type { QuotaRecord } from '../model/quota.ts';
 import type { Resources } from '../model/resources.ts';
 import type { AttachLimits, StorageClassRecord, VolumeClaimRecord, VolumeRecord } from '../model/storage.ts';
@@ -80,6 +81,8 @@ export interface Lookups {
   readonly podBudgets: Lookup<PodBudget>;
   readonly deployments: Lookup<DeploymentRecord>;
   readonly replicaSets: Lookup<{ readonly deployment: string | undefined; readonly wanted: number }>;
+  readonly provisioningRequests?: Lookup<RequestRecord>;
+  readonly podTemplates?: Lookup<PodTemplateRecord>;
   readonly quotas: Lookup<QuotaRecord>;
   readonly priorityClasses: Lookup<{ readonly value: number; readonly preemptionPolicy: string | undefined }>;
 }

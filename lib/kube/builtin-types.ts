@@ -11,6 +11,7 @@ function clusterScoped<Model>(apiVersion: string, kind: string, plural: string):
 }
 
 export const Pods = namespaced<k8s.V1Pod>('v1', 'Pod', 'pods');
+export const PodTemplates = namespaced<k8s.V1PodTemplate>('v1', 'PodTemplate', 'podtemplates');
 export const Nodes = clusterScoped<k8s.V1Node>('v1', 'Node', 'nodes');
 export const Namespaces = clusterScoped<k8s.V1Namespace>('v1', 'Namespace', 'namespaces');
 export const Secrets = namespaced<k8s.V1Secret>('v1', 'Secret', 'secrets');

@@ -3,11 +3,15 @@ import type { EventTarget } from './event.ts';
 import { GROUP, FAILSAFE_LABEL, FENCE_LABEL, Label } from './labels.ts';
 import { podShape, type Pod, type PodShape } from './pod-shape.ts';
 import { protectedBy, protectionOf, type Protection } from './protection.ts';
+import { consumedRequest } from './provisioning-request.ts';
 import { isSteering, type Toleration } from './taints.ts';
 
 export const DELETION_COST_ANNOTATION = 'controller.kubernetes.io/pod-deletion-cost';
 /** A copy of the deletion cost that Updraft has set. Once the two differ, the cost is someone else's. */
 export const OWN_COST_ANNOTATION = 'updraft.dev/deletion-cost';
+
+/** The most pods that one object may expect. Its adapter should refuse a larger demand, and say so. */
+export const MOST_EXPECTED_PODS = 5000;
 
 /** What Updraft keeps of a pod. */
 export interface PodRecord {
@@ -24,6 +28,10 @@ export interface PodRecord {
   readonly balloonUid?: string | undefined;
   /** Set only for a pod that does not exist yet, to the object that will have it. Such a pod is never written to. */
   readonly expectedBy?: EventTarget;
+  /** This expected pod may have only room that is there already. */
+  readonly neverBuys?: boolean | undefined;
+  /** The name of the ProvisioningRequest whose room it is meant to take. */
+  readonly consumes?: string;
   /** Unbound pods are `new` until the scheduler has tried them. A finished pod takes no room. */
   readonly state: 'gated' | 'new' | 'unschedulable' | 'preempting' | 'bound' | 'finished';
   readonly nominatedNodeName: string | undefined;
@@ -86,6 +94,7 @@ export function recordWithShape(pod: Pod, shape: PodShape): PodRecord {
   const cost = annotations?.[DELETION_COST_ANNOTATION];
   const isOwnCost = cost !== undefined && cost === annotations?.[OWN_COST_ANNOTATION];
   const steering = pod.spec?.nodeName ? undefined : pod.spec?.tolerations?.filter(isSteering);
+  const consumes = consumedRequest(annotations);
   const hidesTolerations = shape.tolerations.length === 0 && Boolean(pod.spec?.tolerations?.length);
   return {
     id: `${shape.namespace}/${name}`,
@@ -96,6 +105,7 @@ export function recordWithShape(pod: Pod, shape: PodShape): PodRecord {
     role: roleOf(pod),
     owner: controllerOf(pod),
     balloonUid: balloonOf(pod),
+    ...(consumes && { consumes }),
     state: stateOf(pod),
     pendingSince: pod.spec?.nodeName ? undefined : Date.parse(creationTimestamp ?? '') || 0,
     ...(steering && (steering.length > 0 || hidesTolerations) && { steering }),

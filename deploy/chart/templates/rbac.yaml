@@ -36,6 +36,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
+  # A queue such as Kueue asks for nodes with these.
+  - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [podtemplates], verbs: [list, watch] }
   # These, and a ConfigMap in kube-system, show whether another autoscaler is running.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -50,6 +53,7 @@ rules:
   {{- if $writes }}
   - { apiGroups: [updraft.dev], resources: {{ toJson $statuses }}, verbs: [patch] }
   - { apiGroups: [updraft.dev], resources: [nodeclaims, simulatedinstances], verbs: [create, patch, delete] }
+  - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch] }
   # For its finalizer.
   - { apiGroups: [updraft.dev], resources: [nodepools], verbs: [patch] }
   - { apiGroups: [""], resources: [nodes], verbs: [patch, delete] }

@@ -27,6 +27,7 @@ import { podBudget, type PodBudget } from '../../model/pod-budget.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import { daemonShape, type Pod, type PodShape } from '../../model/pod-shape.ts';
 import { sharedPodRecords } from '../../model/pod-sharing.ts';
+import { ProvisioningRequests, requestRecord, type RequestRecord } from '../../model/provisioning-request.ts';
 import { quotaRecord, type QuotaRecord } from '../../model/quota.ts';
 import { jobBurst, replicaSetBurst, statefulSetBurst } from '../../model/replicas.ts';
 import * as storage from '../../model/storage.ts';
@@ -36,6 +37,7 @@ import type { Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { checkAgainst, type Checked } from '../checked.ts';
 import type { Lookups } from '../fleet.ts';
+import { podTemplateRecord } from './pod-templates.ts';
 
 export const LEARNED_CONFIG_MAP = 'updraft-learned-capacity';
 
@@ -83,6 +85,7 @@ export interface Caches extends Lookups {
   readonly podBudgets: Read<PodBudget>;
   readonly replicaSets: Read<Burst & { readonly deployment: string | undefined }>;
   readonly deployments: Read<DeploymentRecord>;
+  readonly provisioningRequests: WatchCache<unknown, RequestRecord>;
   readonly quotas: Read<QuotaRecord>;
   readonly priorityClasses: Read<{
     readonly name: string;
@@ -140,7 +143,11 @@ export function createCaches({
       (each) => each.controller && each.kind === 'Deployment',
     )?.name,
   }));
+  const provisioningRequests = watch(ProvisioningRequests, requestRecord, { optional: true });
+  const podTemplates = watch(builtin.PodTemplates, podTemplateRecord, { optional: true });
   return {
+    provisioningRequests,
+    podTemplates,
     replicaSets,
     deployments: watch(builtin.Deployments, deploymentRecord),
     pods: watch(builtin.Pods, sharedPodRecords(shapeOf), {
@@ -205,7 +212,7 @@ export function createCaches({
         selectors: { fieldSelector: `metadata.name=${AUTOSCALER_STATUS.name}` },
       }),
     ],
-    demandSources: [],
+    demandSources: [provisioningRequests, podTemplates],
     all,
     watched,
   };

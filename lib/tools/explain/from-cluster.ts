@@ -35,7 +35,8 @@ async function verdictOn(pod: PodRecord, { cluster, scope }: Live): Promise<PodV
   const held = nodes.find(({ assigned }) => assigned.some(({ id }) => id === pod.id));
   if (held) return waitingFor(held);
 
-  const verdict = planned(pod, snapshotFor(fleet, demandOfPods(unassigned), { nodes }));
+  const buyers = unassigned.filter(({ neverBuys }) => !neverBuys);
+  const verdict = planned(pod, snapshotFor(fleet, demandOfPods(buyers), { nodes }));
   const place = nodes.find(({ node }) => node.name === verdict.node);
   return place ? { ...verdict, ...waitingFor(place) } : verdict;
 }

@@ -55,6 +55,8 @@ function whyNotServed(pod: PodRecord, scope: Scope): string {
   if (!inScope(pod.shape, scope)) {
     return `It has not opted in, which --scope selected asks for. Give it the label ${Label.managed}: "true".`;
   }
+  if (pod.consumes && pod.state === 'unschedulable')
+    return `It waits for ProvisioningRequest ${pod.consumes} to be Provisioned, whose conditions say more.`;
   return 'No scheduler has marked it unschedulable yet. If that lasts, check that the one in spec.schedulerName runs.';
 }
 
