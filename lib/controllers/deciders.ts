@@ -76,6 +76,8 @@ export function replacement({ clock, cluster, executor }: Deps, planner: Planner
   let isIdle = false;
   function mayBeOutdated(claim: ClaimRecord, before: ClaimRecord | undefined): boolean {
     if (claim.deletedAt) return false;
+    // A node that is kept after all may be one more than its pool's replicas.
+    if (before?.retirement && !claim.retirement) return true;
     if (claim.closed || claim.initializedAt !== before?.initializedAt) return true;
     if (claim.initializedAt !== undefined && !holds(claim.conditions, 'Ready')) return true;
     const isNews = claim.shape.id !== before?.shape.id || !isDeepStrictEqual(claim.revision, before.revision);

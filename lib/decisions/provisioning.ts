@@ -1,4 +1,5 @@
 import { findCondition } from '../api/conditions.ts';
+import { isFixed } from '../api/node-pool.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
 import { groupOf } from '../capacity/node-group.ts';
 import { describeOffering } from '../capacity/node-shape.ts';
@@ -6,6 +7,7 @@ import { currentBreakers, isForDevice, isTestedBy, trippedBreakers } from '../fl
 import { planFor } from '../fleet/demand.ts';
 import { hostOf, nextExpiry, type Fleet } from '../fleet/fleet.ts';
 import { runsNothing, workloadsOf } from '../fleet/host.ts';
+import { outdatedNodes } from '../fleet/outdated.ts';
 import { launchablePools, removalsArePaused } from '../fleet/pools.ts';
 import { assignmentOf, closed, waitingNote, type StateNode } from '../fleet/state-nodes.ts';
 import { KEPT_AFTER_LEAVING } from '../model/balloon.ts';
@@ -203,6 +205,7 @@ function dropUnneededClaims(fleet: Fleet, nodes: readonly StateNode[], plan: Pla
     const state = fleet.pools.get(claim?.pool ?? '');
     if (!claim || !state || claim.adopted || node.state !== 'booting' || nodeProtection(fleet, claim))
       return [];
+    if (isFixed(state.pool)) return [];
     if (neededGangs.has(claim.gang?.id ?? '') || claim.slots.some(({ shape }) => coming.has(shape)))
       return [];
     // Between a drained pod's end and its successor's creation, no pod stands for the slot.
@@ -235,7 +238,11 @@ function vetInheritedClaims(fleet: Fleet): Command[] {
     const state = fleet.pools.get(claim.pool);
     const [pool] = state ? launchablePools(fleet, counted, [state]) : [];
     const hasBooted = nodes.some(({ host }) => host?.node.labels[Label.nodeClaim] === claim.name);
-    const objection = assigned.length === 0 ? 'no pod waits for it' : pool && brokenLimit(pool, claim.shape);
+    const unneeded =
+      state && isFixed(state.pool)
+        ? outdatedNodes(fleet).get(claim.uid)?.message
+        : assigned.length === 0 && 'no pod waits for it';
+    const objection = unneeded || (pool && brokenLimit(pool, claim.shape));
     if (objection && !hasBooted)
       return [{ kind: 'remove', claims: [claim], why: { reason: 'NotNeeded', message: objection } }];
     counted.push(claim);

@@ -64,7 +64,7 @@ describe('an atomic request', () => {
   });
 
   test('is not tied to a sold-out zone by room on a warm node', async () => {
-    start([build.deployment('web', 1, { cpu: 1 })], { stock: { a: 2 } });
+    start([build.pod('web', { cpu: 1 })], { stock: { a: 2 } });
     await cluster.run(MINUTE);
     cluster.apply(...provisioningRequest('train', 3, WHOLE));
     await cluster.run(2 * MINUTE);
