@@ -27,6 +27,7 @@ import { commitmentsFor } from './launch.ts';
 import { planOverTime } from './node-size.ts';
 import { nodeProtection } from './obstacles.ts';
 import { answerRequests, placeWithoutBuying } from './provisioning-requests.ts';
+import { decideReplicas } from './replicas.ts';
 import { putWorkFirst, type Displacers } from './work-first.ts';
 
 /** An event lasts an hour, so a pod that stays pending is told again well before that. */
@@ -52,8 +53,10 @@ export async function decideProvisioning(
   planner: Planner,
   memory: ProvisioningMemory,
 ): Promise<Provisioning> {
-  const vetting = vetInheritedClaims(fleet);
-  // Each claim that is permitted or removed changes what the others are assigned.
+  // The nodes that fixed pools lack come first, or pods would buy room that is about to exist.
+  const replicas = (await decideReplicas(fleet, planner)).filter(({ kind }) => kind === 'launch');
+  const vetting = [...vetInheritedClaims(fleet), ...replicas];
+  // Each claim that is launched, permitted or removed changes what the others are assigned.
   if (vetting.length > 0)
     return {
       commands: [...vetting, { kind: 'requeue', at: fleet.now }],

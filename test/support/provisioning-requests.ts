@@ -32,5 +32,7 @@ export const consuming = (name) => ({
 /** The reason of each condition that is true, by its type. */
 export const trueConditions = (object) =>
   Object.fromEntries(
-    (object.status?.conditions ?? []).flatMap(({ type, status, reason }) => (status === 'True' ? [[type, reason]] : [])),
+    (object.status?.conditions ?? []).flatMap(({ type, status, reason }) =>
+      status === 'True' ? [[type, reason]] : [],
+    ),
   );

@@ -1,4 +1,5 @@
 import { afterEach, describe, expect, test } from 'vitest';
+import { BALLOON_PRIORITY_CLASS } from '../../../lib/admission/balloon-pod.ts';
 import { CHECK_CLASS } from '../../../lib/model/provisioning-request.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
 import * as build from '../../support/builders.ts';
@@ -157,7 +158,10 @@ describe('a booking', () => {
     const nodes = await booked(2);
     cluster.apply(consumer(0));
     await cluster.run(10 * SECOND);
-    const spare = cluster.api.find('Node', nodes.find((name) => name !== nodesOf('train')[0]));
+    const spare = cluster.api.find(
+      'Node',
+      nodes.find((name) => name !== nodesOf('train')[0]),
+    );
     cluster.api.remove('NodeClaim', spare.metadata.labels['updraft.dev/nodeclaim']);
     await cluster.run(10 * SECOND);
     expect(conditions()).toEqual({ ...PROVISIONED, BookingExpired: 'RoomLost' });
@@ -167,7 +171,10 @@ describe('a booking', () => {
   });
 
   test("takes a balloon's room, and its consumer evicts the balloon", async () => {
-    start([build.balloon('spare', 1, WHOLE, { selector: { matchLabels: { app: 'train' } } })]);
+    start([
+      { kind: 'PriorityClass', ...BALLOON_PRIORITY_CLASS },
+      build.balloon('spare', 1, WHOLE, { selector: { matchLabels: { app: 'train' } } }),
+    ]);
     await cluster.run(MINUTE);
     const nodes = cluster.nodes();
     cluster.apply(...provisioningRequest('train', 1, WHOLE));
@@ -181,13 +188,19 @@ describe('a booking', () => {
 });
 
 describe('a check of capacity', () => {
-  const check = (name, parameters) => provisioningRequest(name, 1, WHOLE, { className: CHECK_CLASS, parameters });
+  const node = build.dumpedNode('static');
+  const check = (name, parameters) =>
+    provisioningRequest(name, 1, WHOLE, { className: CHECK_CLASS, parameters });
 
   test.each([
-    ["Updraft's", () => build.deployment('web', 1, { cpu: 1 }), 1],
-    ['another', () => build.dumpedNode('static'), 0],
+    ["Updraft's", build.deployment('web', 1, { cpu: 1 }), 1],
+    [
+      'another',
+      { ...node, spec: {}, status: { ...node.status, conditions: [{ type: 'Ready', status: 'True' }] } },
+      0,
+    ],
   ])('promises the room on %s node once, and buys nothing', async (_whose, supply, launches) => {
-    start([supply()]);
+    start([supply]);
     await cluster.run(MINUTE);
     cluster.apply(...check('train'));
     await cluster.run(10 * SECOND);
@@ -197,7 +210,10 @@ describe('a check of capacity', () => {
     expect(progress('a-second')).toMatchObject({ status: 'False', reason: 'CapacityIsNotFound' });
     expect(conditions('impatient').Failed).toBe('CapacityIsNotFound');
     await cluster.run(6 * MINUTE);
-    expect([conditions('a-second').Provisioned, cluster.launched.size]).toEqual(['CapacityIsFound', launches]);
+    expect([conditions('a-second').Provisioned, cluster.launched.size]).toEqual([
+      'CapacityIsFound',
+      launches,
+    ]);
   });
 });
 
@@ -206,18 +222,29 @@ describe('a request that cannot be served', () => {
     ['a million pods', provisioningRequest('train', 1e6, WHOLE), /at most 5000/],
     ['no pods', provisioningRequest('train', 0, WHOLE), /1 to 32 podSets/],
     ['a bad quantity', provisioningRequest('train', 1, { cpu: 'lots' }), /default\/train is not valid/],
-    ['a bad time', provisioningRequest('train', 1, WHOLE, { parameters: { ValidUntilSeconds: '1h' } }), /whole number/],
+    [
+      'a bad time',
+      provisioningRequest('train', 1, WHOLE, { parameters: { ValidUntilSeconds: '1h' } }),
+      /whole number/,
+    ],
     ['no template', provisioningRequest('train', 1, WHOLE).slice(1), /default\/train was not found/],
   ])('fails for %s, and holds up no pod', async (_what, manifests, message) => {
     start([...manifests, build.pod('web', WHOLE)]);
     await cluster.run(3 * MINUTE);
-    expect([conditions().Failed, progress().message]).toEqual([expect.any(String), expect.stringMatching(message)]);
+    expect([conditions().Failed, progress().message]).toEqual([
+      expect.any(String),
+      expect.stringMatching(message),
+    ]);
     expect([nodesOf('web'), cluster.launched.size]).toEqual([cluster.nodes(), 1]);
   });
 
   test('is queued behind older ones of its namespace only', async () => {
     const hopeless = (name) => provisioningRequest(name, 3000, { cpu: 100 });
-    start([...hopeless('first'), ...hopeless('second'), ...provisioningRequest('train', 1, WHOLE, { namespace: 'ml' })]);
+    start([
+      ...hopeless('first'),
+      ...hopeless('second'),
+      ...provisioningRequest('train', 1, WHOLE, { namespace: 'ml' }),
+    ]);
     await cluster.run(MINUTE);
     expect([progress('first').reason, progress('second').reason]).toEqual(['NoNodePlanned', 'Queued']);
     expect(conditions()).toEqual(PROVISIONED);
