@@ -12,6 +12,7 @@ import type { Item } from './packing/problem.ts';
 import type { NamedShape, Pool } from './types.ts';
 
 const ACCELERATOR = /^((nvidia|amd)\.com\/|habana\.ai\/|aws\.amazon\.com\/neuron)/;
+const ACCELERATOR_DRIVER = /^(gpu|tpu|neuron)\./;
 const TELLS_OF_ACCELERATORS = /gpu|accelerator|instance-(family|category|type)$/;
 /** An offer that is dearer than this against ordinary ones is never bought for its CPU and memory alone. */
 const TEMPTING = 1.25;
@@ -37,7 +38,8 @@ function isTempting({ shape, price }: Offer, ordinary: readonly Offer[]): boolea
 
 function sitesOf(offers: readonly Offer[]): Site[] {
   const known = new Map<object, boolean>();
-  const isAccelerated = ({ shape: { allocatable } }: Offer): boolean =>
+  const isAccelerated = ({ shape: { allocatable, devices } }: Offer): boolean =>
+    devices?.some(({ driver }) => ACCELERATOR_DRIVER.test(driver)) ||
     getOrInsert(known, allocatable, () =>
       Object.keys(allocatable).some((name) => allocatable[name] && ACCELERATOR.test(name)),
     );

@@ -15,6 +15,8 @@ import { describeRequirement, type Selector } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
 import { anchorOf, withTwins } from '../model/twin-labels.ts';
 import { daemonRequests } from './daemons.ts';
+import { shapesWithDevices } from './devices/blockers.ts';
+import type { DeviceFit } from './devices/fit.ts';
 import { resourceBlocker } from './resource-blockers.ts';
 import type { PoolBlocker } from './types.ts';
 
@@ -45,14 +47,18 @@ export function optInBlocker(pod: PodShape, shapes: readonly NodeShape[]): PoolB
  * Why no shape of a pool could ever run a pod, whatever its limits and whatever is sold out; undefined if
  * one could. A pod that can run costs one scan, up to the first fit.
  * `knownResources` are names in use elsewhere in the cluster, among which a misspelt one is looked up.
+ * Without `deviceFit`, the pod's claims are not looked at.
  */
 export function poolBlocker(
   pod: PodShape,
   pool: PoolShapes,
   daemons: readonly PodShape[] = [],
   knownResources: Iterable<string> = [],
+  deviceFit?: DeviceFit,
 ): PoolBlocker | undefined {
-  const shapes = expandChoices(pool.shapes, nodeRequirements([pod, ...daemons]));
+  const offered = expandChoices(pool.shapes, nodeRequirements([pod, ...daemons]));
+  const shapes = deviceFit?.concerns(pod) ? shapesWithDevices(pod, offered, deviceFit) : offered;
+  if (typeof shapes === 'string') return { kind: 'devices', message: shapes };
   if (shapes.length === 0)
     return { kind: 'no-offerings', message: `${pool.problem ?? 'it offers no instance type'}.` };
   if (shapes.some((shape) => !missingOptIn(shape, pod) && couldRun(pod, shape, daemons))) return undefined;
@@ -72,7 +78,13 @@ export function poolBlocker(
     return { kind: 'taint', message };
   }
   const admitting = selected.map(({ shape }) => shape);
-  const message = resourceBlocker(pod.requests, admitting, { ...pool, shapes }, daemons, knownResources);
+  const message = resourceBlocker(
+    pod.requests,
+    admitting,
+    { ...pool, shapes: offered },
+    daemons,
+    knownResources,
+  );
   return { kind: 'resource', message };
 }
 

@@ -27,9 +27,8 @@ export function groupPods(pods: readonly NamedShape[]): PodGroup[] {
     const shape = members.sort((a, b) => compareText(a.id, b.id))[0]?.shape;
     if (!shape) return [];
     const { cpu = 0, memory = 0 } = shape.requests;
-    return [
-      { shape, pods: members, cpu, memory, devices: Number(Object.keys(shape.requests).some(isExtended)) },
-    ];
+    const devices = Number(shape.resourceClaims.length > 0 || Object.keys(shape.requests).some(isExtended));
+    return [{ shape, pods: members, cpu, memory, devices }];
   });
   return groups.sort(
     (a, b) =>

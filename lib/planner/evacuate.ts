@@ -10,6 +10,7 @@ import { isRequired, type PodTerm } from '../model/pod-topology.ts';
 import type { Selector } from '../model/selector.ts';
 import { taintSets } from './pool.ts';
 import { sameTaint, tolerates, type Taint } from '../model/taints.ts';
+import { afterLeaving } from './devices/shared-claims.ts';
 import { plan } from './plan.ts';
 import { mapPods, type KnownNode, type NamedShape, type Plan, type Pool, type Snapshot } from './types.ts';
 import { isWorsened, rulesTouching, type PodRule, type PopulatedNode } from './violations.ts';
@@ -97,8 +98,10 @@ function planNarrowed({ snapshot, origins, gone }: Evacuation, narrow: Narrowing
     });
     return { id, shape: narrowed };
   });
+  const leaving = snapshot.nodes.filter(({ name }) => gone.has(name));
+  const deviceClaims = snapshot.deviceClaims && afterLeaving(snapshot.deviceClaims, leaving);
   const planned = plan(
-    { ...snapshot, pods, nodes: snapshot.nodes.filter(({ name }) => !gone.has(name)) },
+    { ...snapshot, pods, deviceClaims, nodes: snapshot.nodes.filter(({ name }) => !gone.has(name)) },
     { bound: false },
   );
   const real = new Map(snapshot.pods.map((pod) => [pod.id, pod]));

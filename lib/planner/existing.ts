@@ -17,6 +17,7 @@ export function openNodes(
   items: readonly Item[],
   dimensions: Dimensions,
   attachable: (node: KnownNode) => number[],
+  withDevices = (_node: KnownNode, room: number[]): number[] => room,
 ): OpenNode[] {
   if (nodes.length === 0) return [];
   const least = dimensions.map((_, d) =>
@@ -24,7 +25,7 @@ export function openNodes(
   );
   return nodes
     .filter(({ state }) => state !== 'closed')
-    .map((node) => ({ node, room: roomLeft(dimensions, node.allocatable, node.used) }))
+    .map((node) => ({ node, room: withDevices(node, roomLeft(dimensions, node.allocatable, node.used)) }))
     .filter(({ room }) => within(least, room))
     .map(({ node, room }) => ({ node, room: room.concat(attachable(node)) }))
     .sort(

@@ -10,6 +10,7 @@ import { describeRequirement } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
 import { poolBlocker } from './blockers.ts';
 import { sharedDaemonRequests } from './daemons.ts';
+import { DeviceFit } from './devices/fit.ts';
 import { inGibibytes } from './resource-blockers.ts';
 import type { Pool, Snapshot, Unplaced } from './types.ts';
 
@@ -38,13 +39,18 @@ function unmetRequirements({ nodeTerms }: PodShape, { labels }: NodeShape): stri
   return unmetByTerm.sort((a, b) => a.length - b.length)[0] ?? ['a term to match'];
 }
 
-function nearestFit(pod: PodShape, pool: Pool, daemons: readonly PodShape[]): NearestFit | undefined {
+function nearestFit(
+  pod: PodShape,
+  pool: Pool,
+  daemons: readonly PodShape[],
+  deviceFit: DeviceFit,
+): NearestFit | undefined {
   const daemonsOn = sharedDaemonRequests(daemons);
   const fits = expandChoices(pool.shapes, nodeRequirements([pod, ...daemons])).map((shape) => {
     const lacks: string[] = [];
     // A broken rule counts as much as a resource that is missing altogether.
     let distance = 0;
-    for (const blocker of checkFit(pod, shape, daemonsOn(shape))) {
+    for (const blocker of checkFit(deviceFit.withoutServed(pod, shape), shape, daemonsOn(shape))) {
       if (blocker.kind === 'resource') {
         const { name, needed, available } = blocker;
         lacks.push(describeAmount(name, needed - available) + inGibibytes(name, needed - available));
@@ -52,6 +58,10 @@ function nearestFit(pod: PodShape, pool: Pool, daemons: readonly PodShape[]): Ne
       } else if (blocker.kind === 'taint')
         distance = lacks.push(`a toleration of ${describeTaint(blocker.taint)}`);
       else distance = lacks.push(...unmetRequirements(pod, shape));
+    }
+    if (pod.resourceClaims.length > 0 && 'reason' in deviceFit.at(pod, shape)) {
+      lacks.push('the devices of its claims');
+      distance++;
     }
     const optIn = missingOptIn(shape, pod);
     if (optIn) lacks.push(`a request for a type that is ${optIn.trait}`);
@@ -69,15 +79,16 @@ function nearestFit(pod: PodShape, pool: Pool, daemons: readonly PodShape[]): Ne
 /** Heaviest pool first. `planned` holds the plan's own words, which also know of limits and of other pods. */
 export function poolFindings(
   pod: PodShape,
-  { pools, daemonSets }: Snapshot,
+  { pools, daemonSets, deviceClaims }: Snapshot,
   planned?: Unplaced['pools'],
 ): PoolFinding[] {
   const daemons = daemonSets.map(({ shape }) => shape);
+  const deviceFit = new DeviceFit(deviceClaims, daemons);
   return pools
     .toSorted((a, b) => b.weight - a.weight || compareText(a.name, b.name))
     .map((pool) => ({
       pool: pool.name,
-      blocker: (planned?.get(pool.name) ?? poolBlocker(pod, pool, daemons))?.message,
-      nearest: nearestFit(pod, pool, daemons),
+      blocker: (planned?.get(pool.name) ?? poolBlocker(pod, pool, daemons, [], deviceFit))?.message,
+      nearest: nearestFit(pod, pool, daemons, deviceFit),
     }));
 }

@@ -4,6 +4,7 @@ import { someOf } from '../model/messages.ts';
 import { roundPrice } from '../model/money.ts';
 import type { Pending } from './classes.ts';
 import { provenFloor } from './cost-floor.ts';
+import { planWithSharedClaims } from './devices/shared-claims.ts';
 import { fallbackRanker } from './fallbacks.ts';
 import { planWithGangs } from './gangs.ts';
 import { afterBuying } from './limits.ts';
@@ -47,6 +48,13 @@ export function plan(snapshot: Snapshot, { bound = true }: PlanOptions = {}): Pl
 }
 
 function planPods(snapshot: Snapshot, bound: boolean): Plan {
+  const { deviceClaims } = snapshot;
+  return deviceClaims?.claims.size
+    ? planWithSharedClaims(snapshot, deviceClaims, (tied) => solve(tied, bound))
+    : solve(snapshot, bound);
+}
+
+function solve(snapshot: Snapshot, bound: boolean): Plan {
   const problem = problemOf(snapshot);
   const solution = solveTopology(problem);
   const purchases = spreadSpot(problem, solution, preferCached(problem, solution));

@@ -17,7 +17,10 @@ import type { KnownNode, Plan, Pool, PoolBlocker, Unplaced } from './types.ts';
 /** A full reason takes a pass over every shape, which thousands of different pods cannot each be given. */
 const MOST_EXPLAINED = 200;
 
-export interface Circumstances extends Pick<Problem, 'market' | 'daemons' | 'drivers' | 'itemOf'> {
+export interface Circumstances extends Pick<
+  Problem,
+  'market' | 'daemons' | 'drivers' | 'itemOf' | 'deviceFit'
+> {
   /** As they stand after the plan. */
   readonly pools: readonly Pool[];
   readonly nodes: readonly KnownNode[];
@@ -69,8 +72,10 @@ function passingBlocker(
   pool: Pool,
   circumstances: Circumstances,
 ): PoolBlocker {
-  const { market, daemons, drivers, itemOf } = circumstances;
-  const capable = pool.shapes.filter((shape) => couldRun(podClass.shape, shape, daemons));
+  const { market, daemons, drivers, itemOf, deviceFit } = circumstances;
+  const capable = pool.shapes.filter((shape) =>
+    couldRun(deviceFit?.withoutServed(podClass.shape, shape) ?? podClass.shape, shape, daemons),
+  );
   const filtered = filterBlocker(podClass, capable);
   if (filtered) return { kind: 'topology', message: filtered };
   const passing = capable.filter((shape) => isOpenTo(shape, podClass));
@@ -137,7 +142,8 @@ export function explainUnplaced(pods: readonly Leftover[], circumstances: Circum
       };
     }
     const blocker = (pool: Pool): PoolBlocker =>
-      poolBlocker(shape, pool, daemons, known) ?? passingBlocker(pending, pool, circumstances);
+      poolBlocker(shape, pool, daemons, known, circumstances.deviceFit) ??
+      passingBlocker(pending, pool, circumstances);
     const blockers = new Map(pools.map((pool) => [pool.name, blocker(pool)]));
     return { reason: describeBlockers(blockers).join(' '), pools: blockers };
   }

@@ -121,7 +121,8 @@ export interface PoolBlocker {
     | 'min-values'
     | 'limit'
     | 'topology'
-    | 'volumes';
+    | 'volumes'
+    | 'devices';
   /** What stands in the way and what would mend it, in words that follow `pool NAME: `. */
   readonly message: string;
 }

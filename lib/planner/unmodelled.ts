@@ -14,10 +14,6 @@ export function unmodelled(
   daemons: readonly NamedShape[],
   selections: Selections,
 ): string | undefined {
-  if (pod.resourceClaims.length > 0) {
-    const what = `uses Dynamic Resource Allocation (claim ${pod.resourceClaims.map(({ name }) => name).join(', ')})`;
-    return notModelled(what, 'Ask for an extended resource instead');
-  }
   // Every node that is bought, for whichever pod, brings DaemonSet pods that would change these counts.
   for (const { id, shape } of daemons) {
     if (pod.spread.length + pod.antiAffinity.length + shape.antiAffinity.length === 0) continue;

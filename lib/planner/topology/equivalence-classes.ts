@@ -3,6 +3,7 @@ import type { PodShape } from '../../model/pod-shape.ts';
 import { NO_STORAGE } from '../../model/storage.ts';
 import type { PodGroup } from '../classes.ts';
 import { runsDaemon } from '../daemons.ts';
+import type { DeviceDimensions } from '../devices/dimensions.ts';
 import type { Market } from '../market.ts';
 import type { NamedShape, Plan, Snapshot } from '../types.ts';
 import { unmodelled } from '../unmodelled.ts';
@@ -55,6 +56,7 @@ export function classify(
   { nodes, namespaces, storage = NO_STORAGE }: Snapshot,
   daemonSets: readonly NamedShape[],
   market: Market,
+  devices?: DeviceDimensions,
 ): Classification {
   const daemons = daemonSets.filter(
     ({ shape }) => market.runs(shape) || nodes.some((node) => runsDaemon(node, shape)),
@@ -97,6 +99,7 @@ export function classify(
       keyFilters(shape),
       daemonFilters(shape, daemons, selections),
       residentFilters(matched, residentCounts),
+      devices?.filtersOf(shape) ?? [],
     );
     const rules: Rule[] = [];
     for (const rule of demands.rules) {
@@ -138,7 +141,8 @@ export function classify(
   const refused: Plan['unplaced'][number][] = [];
   for (const each of read) {
     const { shape, pods } = each.group;
-    const reason = unmodelled(shape, daemons, selections) ?? volumeProblem(shape);
+    const reason =
+      unmodelled(shape, daemons, selections) ?? volumeProblem(shape) ?? devices?.refusalOf(shape);
     if (reason === undefined) podClasses.push(podClassOf(each));
     else for (const pod of pods) refused.push({ pod, reason });
   }

@@ -6,6 +6,8 @@ import type { PodShape } from '../../model/pod-shape.ts';
 import { NO_STORAGE } from '../../model/storage.ts';
 import { acceleratorSparer, mayWantAccelerators } from '../accelerators.ts';
 import { Classifier, groupPods } from '../classes.ts';
+import { deviceDimensions } from '../devices/dimensions.ts';
+import type { DeviceFit } from '../devices/fit.ts';
 import { openNodes, type OpenNode } from '../existing.ts';
 import { affordable } from '../limits.ts';
 import { marketOf } from '../market.ts';
@@ -36,6 +38,8 @@ export interface Problem extends Classification, Schedule {
   readonly options: Options;
   /** The CSI drivers whose attach limits are the last dimensions of every size and room. */
   readonly drivers: readonly string[];
+  /** Absent if no pod uses Dynamic Resource Allocation. */
+  readonly deviceFit: DeviceFit | undefined;
   /** A class as the packer sees it, before any choice of domain and without its preferences. */
   readonly itemOf: (podClass: EquivalenceClass) => Item;
   /** The same with only what every valid plan must keep to. */
@@ -96,8 +100,13 @@ export function problemOf(snapshot: Snapshot): Problem {
     storage,
     daemons,
   });
-  const market = withRoom(lasting.offers);
-  const classified = classify(groups, snapshot, daemonSets, lasting);
+  const devices = deviceDimensions(groups, snapshot, lasting.offers, dimensions);
+  const market = withRoom(
+    devices
+      ? lasting.offers.map((offer) => ({ ...offer, room: devices.roomAt(offer.shape, offer.room) }))
+      : lasting.offers,
+  );
+  const classified = classify(groups, snapshot, daemonSets, lasting, devices);
   const hasBundles = classified.podClasses.some(({ countedIn }) => countedIn.some(isByHost));
 
   const classifier = new Classifier(lasting, market);
@@ -113,7 +122,9 @@ export function problemOf(snapshot: Snapshot): Problem {
     const isEntangled =
       hasBundles && own.length + conflicts.length + spreadCaps.length + preferredCaps.length > 0;
     const item = classifier.item({
-      size: dimensions.map((name) => shape.requests[name] ?? 0).concat(neededBy(shape)),
+      size: dimensions
+        .map((name) => shape.requests[name] ?? 0)
+        .concat(devices?.neededBy(shape) ?? [], neededBy(shape)),
       allowed: buyableFor(access, podClass),
       groups: isEntangled ? [...own, ENTANGLED] : own,
       caps: spreadCaps.length > 0 ? conflicts.concat(spreadCaps) : conflicts,
@@ -134,7 +145,9 @@ export function problemOf(snapshot: Snapshot): Problem {
     const item = itemOf(podClass);
     const { conflicts, spreadCaps, groups: own, filters, shape } = podClass;
     if (drivers.length + item.groups.length + item.caps.length + filters.length === 0) return item;
-    const size = item.size.map((amount, d) => (d < dimensions.length ? amount : 0));
+    const size = item.size.map((amount, d) =>
+      d < dimensions.length || devices?.exact[d - dimensions.length] ? amount : 0,
+    );
     // Affinity to a DaemonSet can also be met by a neighbour's.
     const allowed =
       shape.affinity.length > 0
@@ -146,7 +159,7 @@ export function problemOf(snapshot: Snapshot): Problem {
   const leastItems = new Map<EquivalenceClass, Item>();
   const buyable = affordable(pools, market);
   if (pools[0]?.weight !== pools.at(-1)?.weight) buyable.sort((a, b) => b.pool.weight - a.pool.weight);
-  const open = openNodes(nodes, [...items.values()], dimensions, leftOn);
+  const open = openNodes(nodes, [...items.values()], dimensions, leftOn, devices?.roomAt);
   return {
     ...classified,
     ...schedule(open.length > 0 ? unbuyableFirst(items, buyable) : classified.podClasses),
@@ -159,6 +172,7 @@ export function problemOf(snapshot: Snapshot): Problem {
     classifier,
     options: new Options(classifier, lasting, buyable),
     drivers,
+    deviceFit: devices?.fit,
     itemOf,
     leastItemOf: (podClass) => getOrInsert(leastItems, podClass, () => leastItemOf(podClass)),
   };

@@ -279,7 +279,6 @@ describe('a preference', () => {
 
 describe('what is not modelled', () => {
   it.each([
-    ['Dynamic Resource Allocation', { resourceClaims: [{ name: 'gpu', resourceClaimName: 'gpu' }] }],
     ['counts the pods of DaemonSet default/agent', spread(term(ZONE, 'agent'))],
     ['kept from DaemonSet default/agent', apart(term(ZONE, 'agent'))],
   ])('leaves the pod unplanned: %s', (reason, spec) => {
