@@ -15,7 +15,7 @@ import { checkSelectors, workloadOf, type AdmittedWorkload } from './workloads.t
  * may be about to go.
  */
 function gangWarnings({ gang }: PodShape, view: Pick<AdmissionView, 'memberOf'>): string[] {
-  if (!gang) return [];
+  if (!gang || gang.implied) return [];
   const sibling = view.memberOf(gang.id);
   const size = agreedSize(sibling ? [gang.size, sibling.size] : [gang.size]);
   return typeof size === 'number' ? [] : [`No node will be launched while gang ${gang.id} ${size.fault}`];

@@ -31,7 +31,7 @@ export const roomTemplate = z.object({
 });
 
 /** Does what the API server does to a pod, and not to a custom resource: drops nulls, and makes quantities text. */
-function normalized(template: object): unknown {
+export function normalized(template: unknown): unknown {
   return JSON.parse(JSON.stringify(template), (key, value: unknown) => {
     if (value === null) return undefined;
     if ((key !== 'limits' && key !== 'requests') || typeof value !== 'object') return value;

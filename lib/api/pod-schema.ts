@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { checked, checkedMap, quantityProblem } from './fields.ts';
 import { labelValueField, qualifiedNameProblem } from './label-fields.ts';
 import { resourceNameProblem } from './resource-fields.ts';
-import { GANG_SIZE_ANNOTATION } from '../model/gang.ts';
+import { GANG_ANNOTATIONS } from '../model/gang.ts';
 import { isHugepages } from '../model/resources.ts';
 
 export const text = z.string().optional();
@@ -135,6 +135,8 @@ export const podSpec = z.object({
     .array(z.object({ name: z.string(), resourceClaimName: text, resourceClaimTemplateName: text }))
     .optional(),
   schedulingGates: names,
+  schedulingGroup: z.object({ podGroupName: text }).optional(),
+  workloadRef: z.object({ name: text, podGroup: text, podGroupReplicaKey: text }).optional(),
   priority: z.int().optional(),
   priorityClassName: text,
   runtimeClassName: text,
@@ -165,7 +167,10 @@ export const podStatus = z.object({
   initContainerStatuses: containerStatuses,
 });
 
-export const podAnnotations = z.object({ [GANG_SIZE_ANNOTATION]: z.string() }).partial();
+const gangAnnotations = Object.fromEntries(GANG_ANNOTATIONS.map((key) => [key, text]));
+export const podAnnotations = z.object(
+  gangAnnotations as Record<(typeof GANG_ANNOTATIONS)[number], typeof text>,
+);
 
 export const podTemplate = z.object({
   metadata: z.object({ labels, annotations: podAnnotations.optional() }).prefault({}),

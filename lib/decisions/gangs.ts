@@ -12,7 +12,7 @@ import { finishedMembers } from '../model/gang.ts';
 import { pushTo } from '../model/grouped.ts';
 import type { PodRecord } from '../model/pod-record.ts';
 import { protectedBy } from '../model/protection.ts';
-import { zoneOf } from '../planner/gang-zone.ts';
+import { zoneOf } from '../planner/gang-domains.ts';
 import type { Planner } from '../planner/planner.ts';
 import { doubledDelay } from '../runtime/backoff.ts';
 import { MINUTE, timestamp } from '../runtime/clock.ts';
@@ -95,7 +95,7 @@ function decideLaunch(fleet: Fleet, gang: string, claims: readonly ClaimRecord[]
     const sound = claims.filter((claim) => failureOf(fleet, claim) === undefined);
     if (sound.some(({ providerId }) => !providerId)) return wait;
     const found = failed.providerId ? up.length : sound.length;
-    const zone = zoneOf(failed.shape.labels);
+    const zone = failed.gang?.domain ?? zoneOf(failed.shape.labels);
     const cause = `${failed.name}: ${failureOf(fleet, failed)}`;
     return [
       ...backOff(fleet, failed.pool, { gang, zone, needed, found }),
@@ -133,6 +133,20 @@ function removableNodes(fleet: Fleet, bound: readonly PodRecord[]): ClaimRecord[
     : undefined;
 }
 
+/** With an exclusive topology, a follower selects the domain of its leader's node. It would not, once that had moved. */
+function unfollowed(pod: PodRecord, leaders: readonly PodRecord[]): PodRecord {
+  const { shape } = pod;
+  const key = shape.gang?.implied?.topologyKey;
+  const selects = (each: PodRecord): boolean =>
+    each.shape.nodeTerms.some(({ labels }) => labels.some((requirement) => requirement.key === key));
+  if (!selects(pod) || leaders.every(selects)) return pod;
+  const nodeTerms = shape.nodeTerms.map((term) => ({
+    ...term,
+    labels: term.labels.filter((each) => each.key !== key),
+  }));
+  return { ...pod, shape: { ...shape, key: `${shape.key} unfollowed`, nodeTerms } };
+}
+
 /**
  * The scheduler binds a member to any warm node, and that decides the gang's zone. If the zone cannot supply the larger
  * part of the gang, and another could take it whole, those nodes are removed. Evicting the members would not do, since
@@ -150,7 +164,7 @@ export async function unpinGangs(
   const backoffs = [...fleet.pools.values()].flatMap(({ pool }) => gangBackoffsOf(pool, fleet.now));
   for (const [gang, pending] of byGang) {
     const barred = backoffs.find((each) => each.gang === gang && fleet.now < Date.parse(each.until));
-    if (!barred || finished.get(gang)) continue;
+    if (!barred || finished.get(gang) || fleet.lookups.gangObjects?.succeeded.has(gang)) continue;
     const bound = [...fleet.hosts.values()].flatMap(({ pods }) =>
       pods.filter(({ shape, deletedAt }) => shape.gang?.id === gang && !deletedAt),
     );
@@ -163,7 +177,11 @@ export async function unpinGangs(
       ),
       claims: fleet.claims.filter((claim) => !claims.some(({ uid }) => uid === claim.uid)),
     };
-    const { unplaced } = await planFor(without, [...pending, ...bound], planner);
+    const { unplaced } = await planFor(
+      without,
+      [...pending.map((pod) => unfollowed(pod, bound)), ...bound],
+      planner,
+    );
     if (unplaced.length > 0) continue;
     const message = `gang ${gang} cannot get its other nodes in ${barred.zone}, so all of it starts in another zone`;
     return [

@@ -2,6 +2,7 @@
 import { canWait, type ClaimRecord } from '../capacity/claim-record.ts';
 import { keptFor } from '../fleet/expected.ts';
 import { hostOf, perFleet, type Fleet } from '../fleet/fleet.ts';
+import { minimumOf } from '../fleet/gang-members.ts';
 import type { Cause } from '../fleet/outdated.ts';
 import { budgetFinder } from '../model/pod-budget.ts';
 import { whyNotEvicted, type PodRecord } from '../model/pod-record.ts';
@@ -19,14 +20,20 @@ export function nodeProtection(fleet: Fleet, claim: ClaimRecord): string | undef
 
 /** Names a pod that must not be evicted for this cause: one that is protected, or whose work would be lost. */
 export function podProtection(
-  { now }: Fleet,
+  fleet: Fleet,
   pods: readonly PodRecord[],
   cause: Pick<Cause, 'reason'>,
 ): string | undefined {
+  const { now } = fleet;
   for (const pod of pods) {
     const isHeld = !pod.deletedAt && (canWait(cause) || protectedBy(pod.protection, now));
     const why = isHeld && whyNotEvicted(pod, now);
     if (why) return `pod ${pod.id} ${why}`;
+    // One eviction restarts a serving gang whole, which is worth an update but not a saving.
+    const { gang } = pod.shape;
+    const isKept = isHeld && cause.reason === 'Underutilized' && now < (pod.protection?.until ?? Infinity);
+    if (isKept && gang?.implied && minimumOf(fleet, pod.shape) > 1)
+      return `pod ${pod.id} belongs to gang ${gang.id}`;
   }
   return undefined;
 }

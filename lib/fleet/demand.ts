@@ -4,7 +4,6 @@ import type { Labels } from '../model/labels.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { Storage } from '../model/storage.ts';
-import { zoneOf } from '../planner/gang-zone.ts';
 import type { Planner } from '../planner/planner.ts';
 import { withRelevantResidents } from '../planner/relevant-residents.ts';
 import {
@@ -18,6 +17,7 @@ import {
 } from '../planner/types.ts';
 import { withDevices } from './devices.ts';
 import type { Fleet } from './fleet.ts';
+import { gangTerms } from './gang-terms.ts';
 import { launchablePools } from './pools.ts';
 import { assignmentOf, type StateNode } from './state-nodes.ts';
 
@@ -66,10 +66,11 @@ function storageFor({ lookups }: Fleet, shapes: Iterable<PodShape>): Storage {
  * Describes a gang for the planner. Bound members come from the fleet, since `nodes` may leave out the nodes that
  * they are moving off.
  */
-function gangStanding({ hosts, unbound, claims, lookups }: Fleet, nodes: readonly StateNode[]): GangStanding {
+function gangStanding(fleet: Fleet, nodes: readonly StateNode[], shapes: readonly PodShape[]): GangStanding {
+  const { hosts, unbound, claims, lookups } = fleet;
   const members = (pods: readonly PodRecord[], labels: Labels | undefined): PlacedMember[] =>
     pods.flatMap(({ id, shape, deletedAt }) =>
-      labels && shape.gang && !deletedAt ? { id, shape, zone: zoneOf(labels) } : [],
+      labels && shape.gang && !deletedAt ? { id, shape, labels } : [],
     );
   const placed = [
     ...[...hosts.values()].flatMap(({ pods, node }) => members(pods, node.labels)),
@@ -83,6 +84,7 @@ function gangStanding({ hosts, unbound, claims, lookups }: Fleet, nodes: readonl
   ];
   return {
     placed,
+    terms: gangTerms(fleet, shapes),
     finished: finishedMembers(lookups.gangMembers.values()),
     launching: new Set(claims.flatMap(({ gang, deletedAt }) => (gang && !deletedAt ? gang.id : []))),
   };
@@ -111,7 +113,7 @@ export function snapshotFor(fleet: Fleet, demand: readonly Demand[], supply: Sup
     daemonSets: fleet.daemonSets,
     nodes,
     pools,
-    gangs: demand.some(({ allOrNone }) => allOrNone) ? gangStanding(fleet, stateNodes) : undefined,
+    gangs: demand.some(({ allOrNone }) => allOrNone) ? gangStanding(fleet, stateNodes, shapes) : undefined,
     namespaces: new Map([...namespaces.values()].map(({ name, labels }) => [name, labels])),
     storage: usesVolumes
       ? storageFor(fleet, new Set([...shapes, ...nodes.flatMap(({ residents }) => residents)]))

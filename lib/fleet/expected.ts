@@ -5,6 +5,7 @@ import { reservationsOf } from '../capacity/reservations.ts';
 import type { EventTarget } from '../model/event.ts';
 import { hasOptedIn, MOST_EXPECTED_PODS, type PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
+import { absentMembers } from './absent-members.ts';
 import { hostOf, type Fleet } from './fleet.ts';
 import { demandOfRequests } from './provisioning-requests.ts';
 
@@ -36,7 +37,7 @@ export interface ExpectedDemand {
 type Adapter = (fleet: Fleet) => readonly ExpectedDemand[];
 
 /** A pod belongs to the first demand that it has arrived for, and a later one that also names it is passed over. */
-const ADAPTERS: readonly Adapter[] = [demandOfRequests];
+const ADAPTERS: readonly Adapter[] = [demandOfRequests, absentMembers];
 
 export interface Expected {
   readonly demands: readonly ExpectedDemand[];

@@ -18,6 +18,7 @@ import type { AttachLimits, StorageClassRecord, VolumeClaimRecord, VolumeRecord 
 import type { NamedShape } from '../planner/types.ts';
 import type { Dra } from './devices.ts';
 import type { Expected } from './expected.ts';
+import type { GangObjects } from './gang-members.ts';
 import { Host } from './host.ts';
 import type { PoolState, Refusals } from './pools.ts';
 
@@ -78,6 +79,7 @@ export interface Lookups {
   readonly attachLimits: Lookup<AttachLimits>;
   /** The pods with a gang's label, those that have succeeded among them. */
   readonly gangMembers: Lookup<MemberRecord>;
+  readonly gangObjects?: GangObjects;
   readonly podBudgets: Lookup<PodBudget>;
   readonly deployments: Lookup<DeploymentRecord>;
   readonly replicaSets: Lookup<{ readonly deployment: string | undefined; readonly wanted: number }>;

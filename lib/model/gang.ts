@@ -10,6 +10,8 @@ export const GANG_LABEL = 'updraft.dev/gang';
 export const GANG_SIZE_ANNOTATION = 'updraft.dev/gang-size';
 const GANG_BY_ANNOTATION = 'updraft.dev/gang-by';
 export const GANG_TOPOLOGY_ANNOTATION = 'updraft.dev/gang-topology';
+/** The value of that annotation which lets members go anywhere. */
+export const ANY_TOPOLOGY = 'none';
 
 /** Every annotation that `membershipOf` reads. */
 export const GANG_ANNOTATIONS = [

@@ -38,6 +38,8 @@ export interface PodRecord {
   readonly deletedAt: number | undefined;
   /** When it was created. Kept only until it is bound. */
   readonly pendingSince: number | undefined;
+  /** When a kubelet took it, or else when it was created. Kept only for a member of a gang. */
+  readonly startedAt?: number;
   /**
    * Its tolerations of steering taints, oldest first. Kept only until it is bound. The list is empty, and not absent, if
    * the pod has tolerations and its shape shows none.
@@ -61,7 +63,10 @@ function stateOf({ spec, status }: Pod): PodRecord['state'] {
   if (spec?.schedulingGates?.length) return 'gated';
   if (status?.nominatedNodeName) return 'preempting';
   const scheduled = status?.conditions?.find(({ type }) => type === 'PodScheduled');
-  return scheduled?.reason === 'Unschedulable' ? 'unschedulable' : 'new';
+  // Volcano says `Schedulable` of a pod that would fit, if only the rest of its gang did.
+  return scheduled?.reason === 'Unschedulable' || scheduled?.reason === 'Schedulable'
+    ? 'unschedulable'
+    : 'new';
 }
 
 export function controllerOf(pod: Pick<Pod, 'metadata'>): PodRecord['owner'] {
@@ -108,6 +113,7 @@ export function recordWithShape(pod: Pod, shape: PodShape): PodRecord {
     ...(consumes && { consumes }),
     state: stateOf(pod),
     pendingSince: pod.spec?.nodeName ? undefined : Date.parse(creationTimestamp ?? '') || 0,
+    ...(shape.gang && { startedAt: Date.parse(pod.status?.startTime ?? creationTimestamp ?? '') || 0 }),
     ...(steering && (steering.length > 0 || hidesTolerations) && { steering }),
     ready: pod.status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True') ?? false,
     runsToCompletion: (pod.spec?.restartPolicy ?? 'Always') !== 'Always',
@@ -129,7 +135,8 @@ export function ownerId({ owner, shape }: PodRecord): string | undefined {
 /** Why an eviction would lose this pod's work, unless the pod has consented to one. */
 export function cannotResume(pod: PodRecord, now: number): string | undefined {
   if (pod.role !== 'workload' || pod.surge || now >= (pod.protection?.until ?? Infinity)) return undefined;
-  if (pod.shape.gang) return `belongs to gang ${pod.shape.gang.id}`;
+  // Another project's gang may be a server, which never finishes and whose nodes must still be rolled.
+  if (pod.shape.gang && !pod.shape.gang.implied) return `belongs to gang ${pod.shape.gang.id}`;
   if (pod.runsToCompletion) return 'runs to completion';
   return pod.owner ? undefined : 'has no owner to create it again';
 }

@@ -94,7 +94,7 @@ export function podShape({ metadata, spec, status }: Pod): PodShape {
   if (!spec) throw new Error('the pod has no spec');
   const { nodeAffinity } = spec.affinity ?? {};
   const owner = { namespace: metadata?.namespace || 'default', labels: sortedByKey(metadata?.labels ?? {}) };
-  const gang = membershipOf(owner.namespace, metadata);
+  const gang = membershipOf(owner.namespace, metadata, spec);
   const shape = {
     ...owner,
     priority: spec.priority ?? 0,

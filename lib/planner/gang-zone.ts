@@ -1,115 +1,195 @@
 import { compareText } from '../model/digest.ts';
+import { positionOf } from '../model/gang-markers.ts';
 import { agreedSize, GANG_SIZE_ANNOTATION } from '../model/gang.ts';
-import { pushTo } from '../model/grouped.ts';
-import { Label, type Labels } from '../model/labels.ts';
+import { groupBy, pushTo } from '../model/grouped.ts';
+import { Label } from '../model/labels.ts';
+import { choiceFor, within, type Choice, type Domain } from './gang-domains.ts';
+import type { GangTerms } from './gang-terms.ts';
 import type { GangBackoff, NamedShape, PlacedMember, Plan, Snapshot } from './types.ts';
 
 export type PlanPods = (snapshot: Snapshot) => Plan;
 
-export const zoneOf = (labels: Labels): string => labels[Label.zone] ?? '';
 const named = (zone: string): string => zone || 'no zone';
 
 function placedMembers(gang: string, { gangs, nodes }: Snapshot): PlacedMember[] {
   const all =
     gangs?.placed ??
     nodes.flatMap(({ name, labels, residents }) =>
-      residents.flatMap((shape, i) =>
-        shape.gang ? { id: `${name}#${i}`, shape, zone: zoneOf(labels) } : [],
-      ),
+      residents.flatMap((shape, i) => (shape.gang ? { id: `${name}#${i}`, shape, labels } : [])),
     );
   return all.filter(({ shape }) => shape.gang?.id === gang);
 }
 
-/** The scheduler may have spread members over free room. Then the rest join the largest group. */
-function pinnedZone(placed: readonly PlacedMember[]): string | undefined {
-  const byZone = new Map<string, PlacedMember[]>();
-  for (const member of placed) pushTo(byZone, member.zone, member);
-  return [...byZone].sort(([a, inA], [b, inB]) => inB.length - inA.length || compareText(a, b))[0]?.[0];
-}
-
-function whyNotYet(members: readonly NamedShape[], finished = 0): string | undefined {
-  const size = agreedSize(members.map(({ shape }) => shape.gang?.size));
+function whyNotYet(
+  members: readonly NamedShape[],
+  terms: GangTerms | undefined,
+  finished = 0,
+): string | undefined {
+  if (terms?.objection) return terms.objection;
+  const size = terms?.awaited ?? agreedSize(members.map(({ shape }) => shape.gang?.size));
   if (typeof size !== 'number') return size.fault;
-  const count = new Set(members.map(({ id }) => id)).size + finished;
+  const count = new Set(members.map(({ id }) => id)).size + (terms?.finished ?? finished);
   if (count >= size) return undefined;
-  return `has ${count} of its ${size} pods (${GANG_SIZE_ANNOTATION}). Nothing is launched until all are there.`;
-}
-
-/** Nodes elsewhere take no pods but still count for topology, as they do for the scheduler. */
-function within(zone: string, snapshot: Snapshot): Snapshot {
-  return {
-    ...snapshot,
-    nodes: snapshot.nodes.map((node) => (zoneOf(node.labels) === zone ? node : { ...node, state: 'closed' })),
-    pools: snapshot.pools.map((pool) => ({
-      ...pool,
-      shapes: pool.shapes.filter(({ labels }) => zoneOf(labels) === zone),
-    })),
-  };
-}
-
-function zonesOf({ pools, nodes }: Snapshot): string[] {
-  const hosts = [
-    ...pools.flatMap(({ shapes }) => shapes),
-    ...nodes.filter(({ state }) => state !== 'closed'),
-  ];
-  const zones = new Set(hosts.map(({ labels }) => zoneOf(labels)));
-  return zones.size > 0 ? [...zones].sort(compareText) : [''];
+  return terms
+    ? `has ${count} of its ${size} pods, and waits for the others.`
+    : `has ${count} of its ${size} pods (${GANG_SIZE_ANNOTATION}). Nothing is launched until all are there.`;
 }
 
 interface Trial {
-  readonly zone: string;
+  readonly domain: Domain;
   readonly plan: Plan;
 }
 
-function shortfall(pods: number, barred: readonly GangBackoff[], trials: readonly Trial[]): string {
+/** One gang's planning. */
+interface Search {
+  readonly gang: string;
+  readonly snapshot: Snapshot;
+  readonly choice: Choice;
+  readonly backoffs: readonly GangBackoff[];
+  readonly planPods: PlanPods;
+}
+
+function shortfall(
+  pods: number,
+  rule: string,
+  barred: readonly GangBackoff[],
+  trials: readonly Trial[],
+): string {
   const [soonest] = barred.toSorted((a, b) => compareText(a.until, b.until));
   const found = barred.map(({ found: count, zone }) => `${count} in ${named(zone)}`).join(', ');
   const needed = Math.max(...barred.map((backoff) => backoff.needed));
   const opening = soonest
-    ? `needs ${needed} node${needed === 1 ? '' : 's'} in one zone; found ${found}. Nothing is held, and ${named(soonest.zone)} is tried again at ${soonest.until}.`
-    : `needs room for ${pods === 1 ? 'its pod' : `all ${pods} pods`} in one zone, so nothing is launched.`;
+    ? `needs ${needed} node${needed === 1 ? '' : 's'}${rule}; found ${found}. Nothing is held, and ${named(soonest.zone)} is tried again at ${soonest.until}.`
+    : `needs room for ${pods === 1 ? 'its pod' : `all ${pods} pods`}${rule}, so nothing is launched.`;
   const byFinding = new Map<string, string[]>();
-  for (const { zone, plan } of trials.toSorted((a, b) => a.plan.unplaced.length - b.plan.unplaced.length)) {
+  for (const { domain, plan } of trials.toSorted((a, b) => a.plan.unplaced.length - b.plan.unplaced.length)) {
     const finding = `${pods - plan.unplaced.length} of ${pods} would fit: ${plan.unplaced[0]?.reason}`;
-    pushTo(byFinding, finding, named(zone));
+    pushTo(byFinding, finding, named(domain.name));
   }
   const findings = [...byFinding].map(([finding, zones]) => `In ${zones.join(' or ')}, ${finding}`);
   return [opening, ...findings].join(' ');
 }
 
-/** Places all of `snapshot.pods`, which are of one gang, in one zone. Or else says why none is placed. */
+/** Finds the best domain that takes all of `pods`, or says why there is none. */
+function placeAll(
+  { gang, snapshot, choice, backoffs, planPods }: Search,
+  pods: readonly NamedShape[],
+): Trial | string {
+  const [barred, trials]: [GangBackoff[], Trial[]] = [[], []];
+  // Otherwise two cheap zones that fail slowly could take turns for ever, and a third never be tried.
+  const failures = (domain: Domain): number =>
+    backoffs.reduce((total, each) => total + (each.zone === domain.name ? each.failures : 0), 0);
+  function bestOf(domains: readonly Domain[]): Trial | undefined {
+    const fitting = domains.flatMap((domain) => {
+      const backoff = backoffs.find(({ zone, bars }) => zone === domain.name && bars);
+      if (backoff) barred.push(backoff);
+      const trial = backoff ? undefined : { domain, plan: planPods(within(domain, { ...snapshot, pods })) };
+      if (trial) trials.push(trial);
+      return trial?.plan.unplaced.length === 0 ? trial : [];
+    });
+    return fitting.sort(
+      (a, b) => failures(a.domain) - failures(b.domain) || a.plan.hourlyCost - b.plan.hourlyCost,
+    )[0];
+  }
+  const best = bestOf(choice.domains);
+  const { lastResort, isPinned } = choice;
+  let chosen = best;
+  if (lastResort && (!best || failures(lastResort) < failures(best.domain))) {
+    // A zone that has just failed counts as sold out, though the gang may need the few machines that it does have.
+    const isEarly = !isPinned && barred.length > 0;
+    chosen = isEarly ? undefined : (bestOf([lastResort]) ?? best);
+  }
+  if (chosen) return chosen;
+  const pinned = isPinned && !lastResort ? choice.domains[0] : undefined;
+  const where = pinned ? `, which already has pods in ${named(pinned.name)},` : '';
+  return `gang ${gang}${where} ${shortfall(pods.length, lastResort ? '' : choice.rule, barred, trials)}`;
+}
+
+/** Places as many pods as one domain takes, for a gang that has its minimum. */
+function placeMost({ snapshot, choice, planPods }: Search): Plan | undefined {
+  const planIn = (domain: Domain): Plan => planPods(within(domain, snapshot));
+  const [best] = choice.domains
+    .map(planIn)
+    .sort((a, b) => a.unplaced.length - b.unplaced.length || a.hourlyCost - b.hourlyCost);
+  return choice.lastResort && best?.unplaced.length ? planIn(choice.lastResort) : best;
+}
+
+/** Marks the nodes of the `core` pods, which must all come up. Pods that are left out of the plan are told why. */
+function launchOf({ gang, snapshot }: Search, { domain, plan }: Trial, core: readonly NamedShape[]): Plan {
+  const ids = new Set(core.map(({ id }) => id));
+  const needed = new Set(plan.nodes.filter(({ pods }) => pods.some(({ id }) => ids.has(id))));
+  const mark = { id: gang, nodes: needed.size, ...(domain.key !== Label.zone && { domain: domain.name }) };
+  const planned = new Set([...plan.nodes, ...plan.existing].flatMap(({ pods }) => pods.map(({ id }) => id)));
+  const reason = `gang ${gang} does not fit whole, so ${core.length} of its pods get nodes first. This pod is planned once those are up.`;
+  return {
+    ...plan,
+    nodes: plan.nodes.map((node) => (needed.has(node) ? { ...node, gang: mark } : node)),
+    unplaced: snapshot.pods.flatMap((pod) => (planned.has(pod.id) ? [] : { pod, reason })),
+  };
+}
+
+/** The pods that an elastic gang cannot do without. A role with few pods, such as a master, comes first. */
+function coreOf(pods: readonly NamedShape[], count: number): readonly NamedShape[] {
+  const sorted = pods.toSorted((a, b) => compareText(a.id, b.id));
+  const roles = groupBy(sorted, ({ shape }) => positionOf(shape.labels)?.role ?? '');
+  return roles
+    .sort((a, b) => a.length - b.length)
+    .flat()
+    .slice(0, count);
+}
+
+/**
+ * Whether a member that is known only from its template fits no pool at all. Admission may give the real pod what it
+ * lacks, such as a toleration, so it must not hold up the pods that it waits for.
+ */
+function hasDoubtfulTemplate({ snapshot, planPods }: Search, { absent }: GangTerms): boolean {
+  const samples = groupBy(
+    snapshot.pods.filter(({ id }) => absent.has(id)),
+    ({ shape }) => shape.key,
+  );
+  return samples.some(([sample]) => {
+    const [left] = planPods({ ...snapshot, pods: [sample] }).unplaced;
+    const blockers = [...(left?.pools?.values() ?? [])];
+    return left && !blockers.some(({ kind }) => kind === 'unavailable' || kind === 'limit');
+  });
+}
+
+function planImplied(search: Search, terms: GangTerms, placed: number): Plan | string {
+  const { pods } = search.snapshot;
+  const missing = terms.minimum - terms.finished - placed;
+  const most = missing <= 0 || terms.minimum === 1 ? placeMost(search) : undefined;
+  if (most) return most;
+  let core = coreOf(pods, missing);
+  let outcome = placeAll(search, pods);
+  if (typeof outcome === 'string' && core.length < pods.length) outcome = placeAll(search, core);
+  const real = pods.filter(({ id }) => !terms.absent.has(id));
+  if (typeof outcome === 'string' && real.length > 0 && hasDoubtfulTemplate(search, terms)) {
+    core = real;
+    outcome = placeAll(search, real);
+  }
+  return typeof outcome === 'string' ? outcome : launchOf(search, outcome, core);
+}
+
+/** Places all of `snapshot.pods`, which are of one gang, in one domain. Or else says why none is placed. */
 export function planGang(gang: string, snapshot: Snapshot, planPods: PlanPods): Plan | string {
-  const { pods, pools } = snapshot;
+  const { pods, pools, gangs } = snapshot;
   const placed = placedMembers(gang, snapshot);
+  const terms = gangs?.terms?.get(gang);
   // Running members that move off a node need only stay in their zone: they wait for no sibling.
   const running = new Set(placed.map(({ id }) => id));
   const isMove = pods.every(({ id }) => running.has(id));
-  if (!isMove && snapshot.gangs?.launching.has(gang))
+  if (!isMove && gangs?.launching.has(gang))
     return `gang ${gang} has a launch under way. This pod is planned once that is complete or rolled back.`;
-  const objection = isMove ? undefined : whyNotYet([...pods, ...placed], snapshot.gangs?.finished?.get(gang));
-  if (objection) return `gang ${gang} ${objection}`;
+  const objection = isMove ? undefined : whyNotYet([...pods, ...placed], terms, gangs?.finished?.get(gang));
+  const choice = objection ?? choiceFor(snapshot, placed, terms);
+  if (typeof choice === 'string') return `gang ${gang} ${choice}`;
 
-  const pinned = pinnedZone(placed);
-  const zones = pinned === undefined ? zonesOf(snapshot) : [pinned];
   const backoffs = pools.flatMap(({ gangBackoffs = [] }) =>
     gangBackoffs.filter((each) => each.gang === gang),
   );
-  const barred = zones.flatMap((zone) => backoffs.find((each) => each.zone === zone && each.bars) ?? []);
-  const trials = zones
-    .filter((zone) => !barred.some((each) => each.zone === zone))
-    .map((zone) => ({ zone, plan: planPods(within(zone, snapshot)) }));
-
-  // Otherwise two cheap zones that fail slowly could take turns for ever, and a third never be tried.
-  const failures = ({ zone }: Trial): number =>
-    backoffs.reduce((total, each) => total + (each.zone === zone ? each.failures : 0), 0);
-  const [best] = trials
-    .filter(({ plan }) => plan.unplaced.length === 0)
-    .sort((a, b) => failures(a) - failures(b) || a.plan.hourlyCost - b.plan.hourlyCost);
-  if (!best) {
-    const where = pinned === undefined ? '' : `, which already has pods in ${named(pinned)},`;
-    return `gang ${gang}${where} ${shortfall(pods.length, barred, trials)}`;
-  }
-  const { nodes } = best.plan;
-  if (isMove) return best.plan;
-  return { ...best.plan, nodes: nodes.map((node) => ({ ...node, gang: { id: gang, nodes: nodes.length } })) };
+  const search = { gang, snapshot, choice, backoffs, planPods };
+  if (terms && !isMove) return planImplied(search, terms, running.size);
+  const outcome = placeAll(search, pods);
+  if (typeof outcome === 'string') return outcome;
+  return isMove ? outcome.plan : launchOf(search, outcome, pods);
 }

@@ -1,9 +1,10 @@
 import { afterCharges } from '../capacity/prices.ts';
 import { afterDrawing } from '../capacity/stock.ts';
 import { compareText } from '../model/digest.ts';
-import { pushTo } from '../model/grouped.ts';
+import { getOrInsert, pushTo } from '../model/grouped.ts';
 import { Label } from '../model/labels.ts';
 import { roundPrice } from '../model/money.ts';
+import type { PodShape } from '../model/pod-shape.ts';
 import { sum } from '../model/resources.ts';
 import { planGang, type PlanPods } from './gang-zone.ts';
 import { totalSpend } from './pool.ts';
@@ -16,14 +17,16 @@ function after(snapshot: Snapshot, plan: Plan): Snapshot {
     const shapes = added.get(node.name);
     if (!shapes) return node;
     const used = sum([node.used, ...shapes.map(({ requests }) => requests)]);
-    return { ...node, used, residents: [...node.residents, ...shapes] };
+    const devices = node.devices && { ...node.devices, awaited: [...node.devices.awaited, ...shapes] };
+    return { ...node, used, devices, residents: [...node.residents, ...shapes] };
   });
   const bought = plan.nodes.map(({ shape, pods }, index): KnownNode => {
     const name = `planned#${known.length + index}`;
     const { labels, taints, allocatable } = shape;
     const residents = pods.map((pod) => pod.shape);
     const place = { name, labels: { ...labels, [Label.hostname]: name }, taints };
-    return { ...place, state: 'closed', allocatable, used: allocatable, residents };
+    const devices = shape.devices && { all: shape.devices, inUse: [], awaited: residents };
+    return { ...place, state: 'closed', allocatable, used: allocatable, residents, devices };
   });
   const charges = plan.nodes.map(({ shape, hourlyPrice, commitment }) => ({
     ...shape,
@@ -60,7 +63,16 @@ function joined(parts: readonly Plan[]): Plan {
 /** Plans each gang by itself, after the pods of higher priority and before the rest. */
 export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
   const byGang = new Map<string, NamedShape[]>();
-  for (const pod of snapshot.pods) if (pod.shape.gang) pushTo(byGang, pod.shape.gang.id, pod);
+  const unmarked = new Map<PodShape, PodShape>();
+  let loose: NamedShape[] = [];
+  for (const pod of snapshot.pods) {
+    const { gang, ...alone } = pod.shape;
+    if (!gang) loose.push(pod);
+    // A marker alone makes no gang: Volcano, for one, gives every Deployment a PodGroup.
+    else if (gang.implied && !snapshot.gangs?.terms?.has(gang.id))
+      loose.push({ ...pod, shape: getOrInsert(unmarked, pod.shape, () => alone) });
+    else pushTo(byGang, gang.id, pod);
+  }
   const gangs = [...byGang]
     .map(([id, pods]) => ({
       id,
@@ -71,7 +83,6 @@ export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
 
   const parts: Plan[] = [];
   let state = snapshot;
-  let loose = snapshot.pods.filter(({ shape }) => !shape.gang);
   function take(part: Plan): void {
     parts.push(part);
     state = after(state, part);

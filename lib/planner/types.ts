@@ -1,3 +1,4 @@
+import type { NodeClaim } from '../api/node-claim.ts';
 import type { StoredGangBackoff } from '../api/node-pool.ts';
 import type { Blocker } from '../capacity/fit.ts';
 import type { NodeShape } from '../capacity/node-shape.ts';
@@ -12,6 +13,7 @@ import type { Resources } from '../model/resources.ts';
 import type { AttachLimits, Storage } from '../model/storage.ts';
 import type { Taint } from '../model/taints.ts';
 import type { SpotStanding } from './spot.ts';
+import type { GangTerms } from './gang-terms.ts';
 
 /** A pod, or a DaemonSet, by `namespace/name`. */
 export interface NamedShape {
@@ -44,7 +46,8 @@ export interface GangBackoff extends StoredGangBackoff {
 }
 
 export interface PlacedMember extends NamedShape {
-  readonly zone: string;
+  /** Of its node. */
+  readonly labels: Labels;
 }
 
 export interface GangStanding {
@@ -52,6 +55,8 @@ export interface GangStanding {
   readonly placed: readonly PlacedMember[];
   /** By gang, how many members have succeeded. They count towards its size. */
   readonly finished?: ReadonlyMap<string, number>;
+  /** By gang. An implied gang that has none is planned as pods that have nothing to do with each other. */
+  readonly terms?: ReadonlyMap<string, GangTerms>;
   /** The gangs whose nodes are still held. */
   readonly launching: ReadonlySet<string>;
 }
@@ -108,7 +113,7 @@ export interface PlannedNode {
   /** Other shapes of the pool on which these pods and the rest of the plan would hold, best first. */
   readonly fallbacks: readonly NodeShape[];
   /** The gang that it is bought for, and how many nodes must come up together. */
-  readonly gang?: { readonly id: string; readonly nodes: number };
+  readonly gang?: NodeClaim['spec']['gang'];
 }
 
 /** Why one pool launches no node for a pod. */

@@ -39,6 +39,16 @@ rules:
   # A queue such as Kueue asks for nodes with these.
   - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch] }
   - { apiGroups: [""], resources: [podtemplates], verbs: [list, watch] }
+  # Other projects' gangs.
+  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
+  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]
+    verbs: [list, watch]
+  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch] }
+  - { apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch] }
+  - { apiGroups: [scheduling.k8s.io], resources: [podgroups, workloads], verbs: [list, watch] }
   # These, and a ConfigMap in kube-system, show whether another autoscaler is running.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -38,6 +38,8 @@ import type { Logger } from '../../runtime/logger.ts';
 import { checkAgainst, type Checked } from '../checked.ts';
 import type { Lookups } from '../fleet.ts';
 import { podTemplateRecord } from './pod-templates.ts';
+import { LiveGangObjects, type WatchOnDemand } from './gang-objects.ts';
+import { onDemand, type AnyCache } from './on-demand.ts';
 
 export const LEARNED_CONFIG_MAP = 'updraft-learned-capacity';
 
@@ -53,12 +55,6 @@ export interface Connection {
 }
 
 export type CheckedCache<T> = WatchCache<unknown, Checked<T>>;
-
-/** What every cache can do, whatever it holds. */
-type AnyCache = Pick<
-  WatchCache<never, unknown>,
-  'synced' | 'fresh' | 'run' | 'whenSynced' | 'onChange' | 'refreshed' | 'failed'
->;
 
 /** A cache that nothing writes through. */
 type Read<R> = Pick<WatchCache<never, R>, 'get' | 'size' | 'values' | 'onChange'>;
@@ -145,14 +141,33 @@ export function createCaches({
   }));
   const provisioningRequests = watch(ProvisioningRequests, requestRecord, { optional: true });
   const podTemplates = watch(builtin.PodTemplates, podTemplateRecord, { optional: true });
+  const pods = watch(builtin.Pods, sharedPodRecords(shapeOf), {
+    selectors: { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' },
+  });
+  const watchOnDemand: WatchOnDemand = (type, slim, selectors) => {
+    const cache = new WatchCache({
+      client,
+      clock,
+      logger,
+      longestSilence,
+      type,
+      slim,
+      selectors,
+      optional: true,
+    });
+    const deferred = onDemand(cache, pods);
+    all.push(deferred);
+    watched.push({ type, selectors });
+    return { cache, start: deferred.start };
+  };
+  const gangObjects = new LiveGangObjects(watchOnDemand, pods, clock);
   return {
     provisioningRequests,
     podTemplates,
     replicaSets,
     deployments: watch(builtin.Deployments, deploymentRecord),
-    pods: watch(builtin.Pods, sharedPodRecords(shapeOf), {
-      selectors: { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' },
-    }),
+    pods,
+    gangObjects,
     gangMembers: watch(builtin.Pods, memberRecord, {
       selectors: { labelSelector: GANG_LABEL, fieldSelector: 'status.phase!=Failed' },
     }),
@@ -212,7 +227,7 @@ export function createCaches({
         selectors: { fieldSelector: `metadata.name=${AUTOSCALER_STATUS.name}` },
       }),
     ],
-    demandSources: [provisioningRequests, podTemplates],
+    demandSources: [provisioningRequests, podTemplates, gangObjects],
     all,
     watched,
   };

@@ -14,16 +14,18 @@ import type { Pod } from '../../model/pod-shape.ts';
 import { SECOND, type Cancel, type Clock } from '../../runtime/clock.ts';
 import { isSame, jsonPatched, mergePatched, type ApiObject, type Operation, type Stored } from './objects.ts';
 
-/** The selectors that Updraft uses for pods: a node, phases to leave out, and a label that must exist. */
+/** The selectors that Updraft uses for pods: a node, phases to take or leave out, and a label that must exist. */
 function selector({ fieldSelector = '', labelSelector = '' }: Selectors): (object: Stored) => boolean {
   const [, node] = /^spec\.nodeName=([^,]*)/.exec(fieldSelector) ?? [];
   const leftOut = [...fieldSelector.matchAll(/status\.phase!=(\w+)/g)].map(([, phase]) => phase);
+  const [, only] = /status\.phase=(\w+)/.exec(fieldSelector) ?? [];
   const label = leftOut.length > 0 && labelSelector;
   return (object) => {
     const { metadata, spec, status } = object as Stored<'Pod'>;
     return (
       (!node || spec.nodeName === node) &&
       !leftOut.includes(status?.phase) &&
+      (!only || status?.phase === only) &&
       (!label || metadata.labels?.[label] !== undefined)
     );
   };
