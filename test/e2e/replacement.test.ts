@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { NodePools } from '../../lib/api/node-pool.ts';
 import { SimulatedInstances } from '../../lib/api/simulated-instance.ts';
 import { Deployments } from '../../lib/kube/builtin-types.ts';
 import { catalog, deployment, instanceType, nodeClass, podBudget, pool } from '../support/builders.ts';
@@ -44,4 +45,21 @@ test('a machine under notice, or gone without one, is replaced', async () => {
   await fleet.initialized(2);
   await fleet.running('web', 2);
   expect(fleet.logged('launched a machine')).toHaveLength(4);
+});
+
+test('kubectl scale sizes a fixed pool, and cannot drain one that follows demand', async () => {
+  const scale = (count) => sandbox.kubectl(['scale', 'nodepools.updraft.dev/default', `--replicas=${count}`]);
+  const status = async () => (await sandbox.client.get(NodePools, { name: 'default' })).status;
+  await sandbox.apply([...setup, deployment('web', 1, { cpu: 1 })]);
+  await until('a node', status, (now) => now?.nodes === 1);
+  expect((await scale(0)).stderr).toContain('first set replicas to its status.nodes');
+
+  expect((await scale(3)).code).toBe(0);
+  await until('three nodes', status, ({ readyReplicas }) => readyReplicas === 3);
+  await fleet.running('web', 1);
+  const [{ spec }] = await fleet.pods('web');
+  await scale(1);
+  await until('one node', status, ({ replicas, nodes }) => replicas === 1 && nodes === 1);
+  expect((await fleet.claims()).map((claim) => claim.status.nodeName)).toEqual([spec.nodeName]);
+  expect(fleet.planned()).toHaveLength(3);
 });

@@ -44,6 +44,18 @@ describe("Updraft's kinds", () => {
       expect(await validate(unlimitedPool('bounded', limit))).toEqual(SILENT);
   });
 
+  test('replicas draws a warning for each field that it overrules, and is refused with groups', async () => {
+    const { validate } = await startRoutes(lab);
+    const fixed = (options) => validate(unlimitedPool('fixed', { replicas: 3, ...options }));
+    expect(await fixed()).toEqual(SILENT);
+    expect(await fixed({ weight: 5, limits: { nodes: 2 }, disruption: { consolidateAfter: '5s' } })).toEqual(
+      warned(/consolidateAfter has no effect/, /weight has no effect/, /keeps only 2 nodes/),
+    );
+    const grouped = await fixed({ nodeClassRef: { kind: 'ClusterAPIGroupNodeClass', name: 'groups' } });
+    expect(grouped.status.message).toContain('replicas cannot be used with a ClusterAPIGroupNodeClass');
+    expect((await fixed({ replicas: 1_000_000 })).status.message).toMatch(/^spec\.replicas: .*5000/);
+  });
+
   test.each(['0s', '9m'])(
     'expireAfter %s is refused on create and edit, but may stay',
     async (expireAfter) => {

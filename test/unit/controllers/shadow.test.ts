@@ -112,3 +112,18 @@ test.each([
 ])('prices a Node labelled %j, or says why not', (labels, listPrice, note) => {
   expect(observedPurchase(labels, [instanceType('small', {})])).toMatchObject({ listPrice, note });
 });
+
+test("keeps a fixed pool's nodes with no pods, counts Karpenter's among them, and buys no more", async () => {
+  const world = await shadowWorld({ replicas: 3 });
+  expect(await world.report()).toMatchObject({ updraft: { count: 3, hourlyCost: 3 } });
+  world.api.put({
+    kind: 'Node',
+    metadata: { name: 'static', labels: { 'karpenter.sh/nodepool': 'default' } },
+  });
+  world.addPending('app', 3, { cpu: 3 });
+  expect(await world.report()).toMatchObject({
+    updraft: { count: 2, countSinceStart: 3 },
+    unplaced: [{ reason: expect.stringContaining('replicas: 3') }],
+  });
+  expect([...world.api.writes, ...world.cloud.asked]).toEqual([]);
+});

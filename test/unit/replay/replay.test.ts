@@ -214,3 +214,10 @@ test('pods stay in the zones of their volumes', async () => {
     neverRan: 0,
   });
 });
+
+test('a fixed pool is billed while idle, makes jobs queue, and ends the replay with its last job', async () => {
+  const jobs = ['a', 'b', 'c'].map((name) => `${name},0,1h,3,1Gi`);
+  const result = await play(shop({ replicas: 2 }), csvTrace(...jobs));
+  expect(result).toMatchObject({ evictions: 0, neverRan: 0 });
+  expect(result.cost).toBeCloseTo(4, 1);
+});

@@ -54,3 +54,9 @@ test('an empty cluster is one line', async () => {
     /^\S+  0 nodes, 0 pending pods\. The pools cost \$0\S*\n$/,
   );
 });
+
+test("a fixed pool's nodes are shown against its replicas", async () => {
+  const world = createWorld({ replicas: 3, limits: { cpu: 8 } });
+  await world.start();
+  expect(statusText(await read(world), 50)).toMatch(/^default +2\/3 /m);
+});
