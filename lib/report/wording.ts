@@ -64,12 +64,14 @@ function placedCount({ nodes, existing }: PlanReport): number {
 export function headline(report: PlanReport): string {
   const { nodes, unplaced, hourlyCost } = report;
   const placed = placedCount(report);
-  if (placed + unplaced.length === 0) return 'No pod in the input needs a node.';
+  const hasPods = placed + unplaced.length > 0;
+  if (!hasPods && nodes.length === 0) return 'No pod in the input needs a node.';
   const guess = nodes.some(({ shape }) => shape.priceUnknown) ? ', which includes a guess' : '';
   const cost =
     nodes.length > 0
       ? `${counted(nodes.length, 'new node')} for ${formatPrice(hourlyCost)}${guess}`
       : 'No new node';
+  if (!hasPods) return `${cost}, which fixed pools keep with no pod.`;
   return `Placed ${placed} of ${counted(placed + unplaced.length, 'pod')}. ${cost}.`;
 }
 
@@ -160,5 +162,7 @@ export function repackDetails(repack: RepackReport): string[] {
 
 /** Whether a report with a repack has no pending pod to speak of. */
 export function isOnlyRepack(report: PlanReport): boolean {
-  return report.repack !== undefined && placedCount(report) + report.unplaced.length === 0;
+  return (
+    report.repack !== undefined && placedCount(report) + report.unplaced.length + report.nodes.length === 0
+  );
 }

@@ -59,7 +59,7 @@ describe('a fixed pool', () => {
   test('takes pods before another pool buys, and takes them back when it has room', async () => {
     const cluster = await running(TYPES, [fixed(2), pool('burst'), deployment('web', 3, { cpu: 3 })]);
     await cluster.run(MINUTE);
-    expect(cluster.nodes()).toEqual(['burst-1', 'default-1', 'default-2']);
+    expect(cluster.nodes()).toEqual(['default-1', 'default-2', 'burst-1']);
     edit(cluster, { replicas: 3 });
     await cluster.run(HOUR);
     expect(cluster.nodes()).toEqual(['default-1', 'default-2', 'default-3']);

@@ -82,3 +82,8 @@ test("import carries Karpenter's replicas", () => {
   expect([status, stdout]).toEqual([0, expect.stringMatching(/^ {2}replicas: 4$/m)]);
   expect(stdout).not.toMatch(/^ *consolidateAfter:/m);
 });
+
+test('a plan with no pods still gives the price of the fixed nodes', () => {
+  const { stdout } = updraft('plan', yaml([...LAB, pool('fixed', { replicas: 2 })]));
+  expect(stdout).toContain('2 new nodes for $2.00/h');
+});
