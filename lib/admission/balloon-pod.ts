@@ -61,6 +61,8 @@ export function balloonPod({ metadata, spec }: Written, options: BalloonPodOptio
   const { name, namespace = 'default', uid = `${namespace}/${name}` } = metadata;
   const { nodeSelector, affinity, tolerations, topologySpreadConstraints } = spec.template.spec;
   const room = formatResources(pickResources(podRequests(spec.template.spec), (each) => each !== 'pods'));
+  // A balloon that shared a named claim would pin it to the balloon's node.
+  const resourceClaims = spec.template.spec.resourceClaims?.filter((each) => each.resourceClaimTemplateName);
   const { apiVersion, kind } = Balloons;
   return mutatedPod({
     metadata: {
@@ -74,6 +76,7 @@ export function balloonPod({ metadata, spec }: Written, options: BalloonPodOptio
       affinity,
       tolerations,
       topologySpreadConstraints,
+      ...(resourceClaims?.length && { resourceClaims }),
       schedulerName: options.schedulerName,
       priorityClassName: BALLOON_PRIORITY_CLASS.metadata.name,
       priority: BALLOON_PRIORITY,

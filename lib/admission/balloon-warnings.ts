@@ -34,16 +34,20 @@ export function balloonWarnings(object: unknown, view: AdmissionView): string[] 
   const { mode, selector, exclusive } = balloon.spec;
   const { shape } = balloonRecord(balloon);
   const ignored = ignoredFields(object);
-  const [obstacle, ...more] = new Feasibility(view).obstacles(shape);
+  const feasibility = new Feasibility(view);
+  const [obstacle, ...more] = feasibility.obstacles(shape);
   const spreadsOthers = shape.spread.some((each) => !each.selector.some(({ key }) => key === BALLOON_LABEL));
   return [
     ignored.length > 0 &&
-      `spec.template: only resources, nodeSelector, affinity, tolerations and spread are used. Ignored: ${someOf(ignored)}.`,
+      `spec.template: only resources, claims, nodeSelector, affinity, tolerations and spread are used. Ignored: ${someOf(ignored)}.`,
     !selector && exclusive && 'spec.selector is missing, so no pod may use this exclusive room.',
     !selector && mode === 'Floor' && 'spec.selector is missing, so this Floor behaves as a Spare.',
+    balloon.spec.template.spec.resourceClaims?.some((each) => each.resourceClaimName) &&
+      'spec.template: a resourceClaimName is ignored, since a balloon would pin that claim to its node. Name a template.',
     spreadsOthers &&
       `spec.template: to spread the balloons themselves, select the label ${BALLOON_LABEL}: ${balloon.metadata.name}.`,
     obstacle && `No node and no pool could ever run the pods of this Balloon: ${obstacle}`,
     ...more,
+    ...feasibility.deviceWarnings(shape),
   ].filter((line) => typeof line === 'string');
 }

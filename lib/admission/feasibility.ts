@@ -10,6 +10,7 @@ import { CORE_RESOURCES, isExtended } from '../model/resources.ts';
 import { satisfies } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
 import { poolBlocker } from '../planner/blockers.ts';
+import { deviceObstacle, withoutDevices } from './device-warnings.ts';
 import type { AdmissionNode, AdmissionView } from './view.ts';
 
 const MOST_LINES = 4;
@@ -98,8 +99,20 @@ export class Feasibility {
     this.#view = view;
   }
 
-  /** Returns one line for each obstacle, and no lines if the pod could run. */
-  obstacles(pod: PodShape): string[] {
+  /** Warns if no node and no pool has the DRA devices that the pod asks for. */
+  deviceWarnings(pod: PodShape): string[] {
+    const dra = this.#view.deviceClaims();
+    if (!dra || withoutDevices(pod, dra) === pod) return [];
+    const obstacle = deviceObstacle(pod, dra, [
+      ...this.#view.pools().flatMap(({ shapes }) => shapes.shapes),
+      ...this.#view.nodes().map((node) => ({ ...emptyNode(node), devices: node.devices.published })),
+    ]);
+    return obstacle ? [`Updraft knows of no node and no pool with these devices: ${obstacle}`] : [];
+  }
+
+  /** Returns one line for each obstacle other than DRA devices, and no lines if there is none. */
+  obstacles(whole: PodShape): string[] {
+    const pod = withoutDevices(whole, this.#view.deviceClaims());
     const blockers = new Map<string, string>();
     for (const { pool, shapes } of this.#view.pools()) {
       const blocker = this.#poolBlocker(pod, shapes);

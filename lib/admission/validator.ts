@@ -65,7 +65,7 @@ export class Validator {
     if (asksNoMore && this.#shapeOf(before, namespace).key === shape.key) return {};
 
     const [first, ...rest] = this.#feasibility.obstacles(shape);
-    const warnings = gangWarnings(shape, this.#view);
+    const warnings = [...gangWarnings(shape, this.#view), ...this.#feasibility.deviceWarnings(shape)];
     if (first === undefined) return warnings.length > 0 ? { warnings } : {};
     checkSelectors(workload);
     const subject = kind.kind === 'Pod' ? 'this pod' : `the pods of this ${kind.kind}`;

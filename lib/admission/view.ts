@@ -3,9 +3,10 @@ import type { NodeOverlay } from '../api/node-overlay.ts';
 import type { NodePool } from '../api/node-pool.ts';
 import type { ResolvedClass } from '../capacity/instance-type.ts';
 import type { PromisedNode } from '../capacity/node-shape.ts';
-import type { NodeView } from '../capacity/node-view.ts';
+import type { HostDevices, NodeView } from '../capacity/node-view.ts';
 import type { EffectsOf } from '../capacity/overlay-effects.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
+import type { DeviceClaims } from '../model/device-claims.ts';
 import type { Membership } from '../model/gang.ts';
 import type { NodeRecord } from '../model/node-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
@@ -13,6 +14,7 @@ import type { PodShape } from '../model/pod-shape.ts';
 export interface AdmissionNode {
   readonly node: NodeRecord;
   readonly view: NodeView;
+  readonly devices: HostDevices;
   readonly claim?: { readonly shape: PromisedNode } | undefined;
 }
 
@@ -30,6 +32,8 @@ export interface AdmissionView {
   pools(): readonly AdmissionPool[];
   overlays(): readonly NodeOverlay[];
   effectsOf: EffectsOf;
+  /** It returns undefined in a cluster that does not use Dynamic Resource Allocation. */
+  deviceClaims(): DeviceClaims | undefined;
   /** Returns the same array until a DaemonSet changes. */
   daemons(): readonly PodShape[];
   /** The shape of the claim that a registering Node belongs to. */

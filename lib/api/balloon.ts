@@ -18,6 +18,7 @@ const usedFields = podSpec.pick({
   affinity: true,
   tolerations: true,
   topologySpreadConstraints: true,
+  resourceClaims: true,
 });
 
 export const USED_POD_FIELDS = Object.keys(usedFields.shape);
@@ -77,7 +78,8 @@ export const balloonSpec = z.strictObject({
     .loose()
     .meta({
       [UNTYPED]: true,
-      description: 'A pod template. Only resources, nodeSelector, affinity, tolerations and spread are used.',
+      description:
+        'A pod template. Only resources, resourceClaims, nodeSelector, affinity, tolerations and spread are used.',
     })
     .transform(normalized)
     .pipe(roomTemplate),

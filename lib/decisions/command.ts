@@ -20,13 +20,18 @@ export interface Why {
   readonly type?: EventNote['type'];
 }
 
+export interface NodeToLaunch extends PlannedNode {
+  /** What it must report to initialize, where that is more than its pods' requests tell. */
+  readonly awaited?: string[];
+}
+
 /**
  * The commands that spend a pool's limits, a node's room or a budget. Those of one decision are all written, or
  * none is.
  */
 export type Commitment =
   /** Writes a claim for each node. */
-  | { readonly kind: 'launch'; readonly pool: NodePool; readonly nodes: readonly PlannedNode[] }
+  | { readonly kind: 'launch'; readonly pool: NodePool; readonly nodes: readonly NodeToLaunch[] }
   /** Replaces the slots of a claim. */
   | {
       readonly kind: 'reserve';

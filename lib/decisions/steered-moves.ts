@@ -2,7 +2,7 @@
 // open node where it fits. So while a drain is under way, those nodes are held too. The successor then turns pending,
 // and is steered to its slot like any other pod.
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
-import { checkFit } from '../capacity/fit.ts';
+import { fitsOn } from '../fleet/device-fit.ts';
 import { hostOf, perFleet, type Fleet } from '../fleet/fleet.ts';
 import { assignmentOf, isUsable, type StateNode } from '../fleet/state-nodes.ts';
 import { pushTo } from '../model/grouped.ts';
@@ -62,8 +62,8 @@ function bystandersOf(fleet: Fleet, shape: PodShape): StateNode[] | undefined {
     const { host, node } = each;
     if (!host?.node.ready) continue;
     const outranks = shape.priority > (lowestPriority(fleet).get(node.name) ?? Infinity);
-    if (checkFit(shape, node, host.used).length === 0) roomy.push(each);
-    else if (outranks && checkFit(shape, node, usedDespite(shape, host.pods)).length === 0)
+    if (fitsOn(fleet, shape, { ...each, assigned: [] }, host.used)) roomy.push(each);
+    else if (outranks && fitsOn(fleet, shape, { ...each, assigned: [] }, usedDespite(shape, host.pods)))
       preemptible.push(each);
   }
   // Where it finds open room anyway, it is only kept off the nodes that wait for their own drain.

@@ -1,5 +1,6 @@
 // Start before stop: a Deployment keeps a Ready pod through a planned removal. model/deployment.ts describes the
 // mechanism.
+import { pinningClaim } from '../fleet/devices.ts';
 import { perFleet, type Fleet } from '../fleet/fleet.ts';
 import { TEMPLATE_HASH, type DeploymentRecord } from '../model/deployment.ts';
 import { formatDuration } from '../model/duration.ts';
@@ -22,11 +23,13 @@ function deploymentOf(
 /** The pod's Deployment, if that could run a second copy of it on another node. */
 export function surgingDeployment(fleet: Fleet, pod: PodRecord): DeploymentRecord | undefined {
   const { labels, volumes, namespace } = pod.shape;
-  const isTiedToNode = volumes.some(
-    (volume) =>
-      'claim' in volume &&
-      fleet.lookups.volumeClaims.get(`${namespace}/${volume.claim}`)?.singleNode !== false,
-  );
+  const isTiedToNode =
+    pinningClaim(fleet, pod.shape) ||
+    volumes.some(
+      (volume) =>
+        'claim' in volume &&
+        fleet.lookups.volumeClaims.get(`${namespace}/${volume.claim}`)?.singleNode !== false,
+    );
   const deployment =
     labels[TEMPLATE_HASH] === undefined || isTiedToNode ? undefined : deploymentOf(fleet, pod);
   return deployment?.maySurge ? deployment : undefined;

@@ -10,13 +10,14 @@ import {
   type ResourceClaimRecord,
 } from '../model/device-claims.ts';
 import type { Device, NodeDevices, ResourceSliceRecord } from '../model/devices.ts';
-import { pushTo } from '../model/grouped.ts';
+import { Grouped, pushTo } from '../model/grouped.ts';
+import { ANY_NODE } from '../model/node-terms.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { pickResources } from '../model/resources.ts';
 import { runsDaemon } from '../planner/daemons.ts';
 import type { KnownNode, Snapshot } from '../planner/types.ts';
-import type { Fleet } from './fleet.ts';
+import { perFleet, type Fleet } from './fleet.ts';
 import type { Host } from './host.ts';
 import type { StateNode } from './state-nodes.ts';
 
@@ -73,23 +74,23 @@ function devicesOn(claim: ClaimRecord | undefined, host: Host | undefined, now: 
   return all;
 }
 
-/** The pods that will take devices on the node, and whose claims are not allocated there yet. */
-function awaitedOn(
-  { daemonSets, unbound }: Fleet,
-  dra: Dra,
-  { node, host, assigned }: StateNode,
-): PodShape[] {
-  // The scheduler allocates a pod's claims a moment before it binds the pod.
-  const isAllocated = ({ id, nodeName }: PodRecord): boolean =>
-    !nodeName && Boolean(dra.generated.get(id)?.some(({ allocation }) => allocation));
-  const nominated = unbound.filter((pod) => pod.nominatedNodeName === node.name && !pod.deletedAt);
-  const daemons = (node.state === 'booting' ? daemonSets : []).filter(
+const unboundOf = perFleet(({ unbound }) => {
+  const nominated = new Grouped<PodRecord>();
+  for (const pod of unbound)
+    if (pod.nominatedNodeName && !pod.deletedAt) nominated.add(pod.nominatedNodeName, pod);
+  return { ids: new Set(unbound.map(({ id }) => id)), nominated };
+});
+
+/** The pods that will take devices on the node, and are not bound yet. */
+function awaitedOn(fleet: Fleet, dra: Dra, { node, host, assigned }: StateNode): PodShape[] {
+  const nominated = unboundOf(fleet).nominated.get(node.name);
+  const daemons = (node.state === 'booting' ? fleet.daemonSets : []).filter(
     ({ id, shape }) =>
       usesDevices(shape, dra.served) &&
       runsDaemon(node, shape) &&
       !host?.pods.some((pod) => ownerId(pod) === `DaemonSet/${id}`),
   );
-  return [...daemons, ...[...nominated, ...assigned].filter((pod) => !isAllocated(pod))]
+  return [...daemons, ...nominated, ...assigned]
     .map(({ shape }) => shape)
     .filter((shape) => usesDevices(shape, dra.served));
 }
@@ -106,9 +107,12 @@ export function deviceSite(
   const { node, claim, host, vacating = [] } = target;
   const all = devicesOn(claim, host, fleet.now);
   if (all.length === 0) return { allocatable: node.allocatable };
+  const stays = (uid: string): boolean =>
+    Boolean(host?.pods.some((pod) => pod.uid === uid && !vacating.includes(pod)));
+  // A claim is allocated a moment before its pod is bound, and freed a moment after its last pod has gone. Counting it
+  // in those moments would buy a node.
   const isKept = ({ allocation }: ResourceClaimRecord): boolean =>
-    !allocation?.consumers.length ||
-    allocation.consumers.some((uid) => !vacating.some((pod) => pod.uid === uid));
+    !allocation?.consumers.length || allocation.consumers.some(stays);
   const inUse = (host?.devices.published ?? []).flatMap(({ id }, at) => {
     const holder = dra.allocated.get(id);
     return holder && isKept(holder) ? at : [];
@@ -154,7 +158,25 @@ export function withDevices(fleet: Fleet, stateNodes: readonly StateNode[], snap
     ...[...pods, ...daemons].map(({ shape }) => shape),
     ...nodes.flatMap(({ devices }) => devices?.awaited ?? []),
   ]);
-  const unbound = new Set(fleet.unbound.map(({ id }) => id));
-  const pending = pods.flatMap(({ id }) => (unbound.has(id) ? id : []));
+  const pending = pods.flatMap(({ id }) => (unboundOf(fleet).ids.has(id) ? id : []));
   return { ...snapshot, nodes, deviceClaims: claimsOf(dra, shapes, pending) };
+}
+
+/** The pod's named claim, if that is allocated to some nodes only. No copy of the pod can start elsewhere while it runs. */
+export function pinningClaim(
+  { dra }: Fleet,
+  { namespace, resourceClaims }: PodShape,
+): ResourceClaimRecord | undefined {
+  return resourceClaims
+    .flatMap((each) => ('claim' in each && dra?.claims.get(`${namespace}/${each.claim}`)) || [])
+    .find(({ allocation }) => allocation && allocation.nodeTerms !== ANY_NODE);
+}
+
+/** Names a pod that is not moved for a saving, because it would have to stop before its claim could be allocated anew. */
+export function whyDevicesPin(fleet: Fleet, pods: readonly PodRecord[]): string | undefined {
+  for (const { id, shape } of fleet.dra ? pods : []) {
+    const claim = pinningClaim(fleet, shape);
+    if (claim) return `pod ${id} uses ResourceClaim ${claim.id}, which is allocated on this node`;
+  }
+  return undefined;
 }

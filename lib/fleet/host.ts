@@ -9,6 +9,7 @@ import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import { pickResources, sum, type Resources } from '../model/resources.ts';
 import { firstUntolerated, type Taint } from '../model/taints.ts';
 import { runsDaemon } from '../planner/daemons.ts';
+import { devicesOfClass } from '../planner/devices/fit.ts';
 import type { NamedShape } from '../planner/types.ts';
 import type { Dra } from './devices.ts';
 
@@ -25,7 +26,10 @@ export function hostDevicesOf(
   dra: Pick<Dra, 'served'> | undefined,
 ): HostDevices {
   const published = completeSlices(slices).flatMap(({ devices }) => devices);
-  return dra ? { published, served: {} } : NO_DEVICES;
+  const counts = [...(dra?.served ?? [])].map(
+    ([name, each]) => [name, devicesOfClass(each, published).length] as const,
+  );
+  return { published, served: Object.fromEntries(counts.filter(([, count]) => count > 0)) };
 }
 
 /**

@@ -12,6 +12,7 @@ import { accumulate, CORE_RESOURCES, fits, subtract, sum, type Resources } from 
 import { isCordon } from '../model/taints.ts';
 import type { KnownNode } from '../planner/types.ts';
 import { timestamp } from '../runtime/clock.ts';
+import { fitsOn, needsDevices } from './device-fit.ts';
 import { slotKeys } from './expected.ts';
 import { hostOf, perFleet, type Fleet } from './fleet.ts';
 import { workloadsOf, type Host } from './host.ts';
@@ -197,7 +198,9 @@ export const assignmentOf = perFleet((fleet): Assignment => {
     const assigned: PodRecord[] = [];
     const takes = (pod: PodRecord): boolean =>
       !(moving.has(pod) && outdatedNodes(fleet).has(claim?.uid ?? '')) &&
-      checkFit(pod.shape, outline, used).length === 0;
+      (needsDevices(fleet, pod.shape)
+        ? fitsOn(fleet, pod.shape, { node: { ...outline, used, residents: [] }, claim, host, assigned }, used)
+        : checkFit(pod.shape, outline, used).length === 0);
     for (const { shape, count } of outline.state === 'closed' ? [] : freeSlots.values()) {
       const alike = waiting.get(shape) ?? [];
       for (let free = count, pod = alike.at(-1); pod && free > 0 && takes(pod); free--, pod = alike.at(-1)) {

@@ -25,6 +25,7 @@ export function admissionView(cluster: Cluster): AdmissionView {
     pools: () => pools.all(),
     overlays: () => caches.overlays.values().flatMap(({ valid }) => valid ?? []),
     effectsOf: (labels) => overlays.effectsOf(labels),
+    deviceClaims: () => hosts.devices.dra,
     daemons: () => (daemons ??= caches.daemonSets.values().map(({ shape }) => shape)),
     // A fast machine can register before its provider id has been recorded.
     promisedFor: (node) =>

@@ -132,7 +132,8 @@ spec:
                   type: object
                   properties: {}
                   x-kubernetes-preserve-unknown-fields: true
-                  description: A pod template. Only resources, nodeSelector, affinity, tolerations and spread are used.
+                  description: A pod template. Only resources, resourceClaims, nodeSelector, affinity, tolerations and spread
+                    are used.
               required:
                 - template
               description: The room to hold.
