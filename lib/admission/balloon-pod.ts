@@ -26,7 +26,11 @@ export interface BalloonPodOptions {
   readonly schedulerName?: string;
 }
 
-type Written = Pick<Balloon, 'metadata' | 'spec' | 'status'>;
+/** A Balloon, or what stands for one. */
+export interface BalloonSource extends Pick<Balloon, 'metadata' | 'spec' | 'status'> {
+  /** The object that owns the pods, where that is no Balloon. */
+  readonly owner?: { readonly apiVersion: string; readonly kind: string; readonly name: string };
+}
 
 /** The spec of a pod that does nothing, and that the `restricted` Pod Security Standard admits. */
 export function pauseSpec(
@@ -57,7 +61,7 @@ export function pauseSpec(
  * Builds a Balloon's pod, without a name. Fields are copied one by one, so that nothing else in the template
  * reaches the pod.
  */
-export function balloonPod({ metadata, spec }: Written, options: BalloonPodOptions = {}): Pod {
+export function balloonPod({ metadata, spec, owner }: BalloonSource, options: BalloonPodOptions = {}): Pod {
   const { name, namespace = 'default', uid = `${namespace}/${name}` } = metadata;
   const { nodeSelector, affinity, tolerations, topologySpreadConstraints } = spec.template.spec;
   const room = formatResources(pickResources(podRequests(spec.template.spec), (each) => each !== 'pods'));
@@ -68,7 +72,7 @@ export function balloonPod({ metadata, spec }: Written, options: BalloonPodOptio
     metadata: {
       namespace,
       labels: { [BALLOON_LABEL]: name },
-      ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+      ownerReferences: [{ apiVersion, kind, name, ...owner, uid, controller: true }],
     },
     spec: {
       ...pauseSpec('balloon', { requests: room, limits: room }, options),
@@ -85,7 +89,7 @@ export function balloonPod({ metadata, spec }: Written, options: BalloonPodOptio
   });
 }
 
-export function balloonRecord(balloon: Written): BalloonRecord {
+export function balloonRecord(balloon: BalloonSource): BalloonRecord {
   const { mode, replicas, selector, exclusive } = balloon.spec;
   const shape = podShape(balloonPod(balloon));
   const id = `${shape.namespace}/${balloon.metadata.name}`;

@@ -3,6 +3,7 @@ import type { Scope } from '../model/pod-record.ts';
 import type { Planner } from '../planner/planner.ts';
 import { advertising } from './advertising.ts';
 import { balloons } from './balloons.ts';
+import { buffers } from './buffers.ts';
 import { announcedEvictions, interruptions, scheduledInterruptions } from './claims/interruptions.ts';
 import { inventory } from './claims/inventory.ts';
 import { claimLabels } from './claims/labels.ts';
@@ -60,6 +61,7 @@ export async function runWorker(
     scaleInOrder(deciding, scope),
     disruptionQueue(deciding, simulator),
     balloons(deciding, balloonPods),
+    buffers(deciding, scope, balloonPods),
     claimLifecycle({ ...services, balloonPods }),
     claimedNodes({ ...services, balloonPods }),
     claimLabels(services),

@@ -121,26 +121,40 @@ function quotaFinding({ lookups }: Fleet, { shape }: BalloonRecord, { pods }: Ba
   return { type: 'QuotaExhausted', holds: true, reason: 'UsedByBalloons', message };
 }
 
-/** Builds a Balloon's status. `refusal` says why one of its pods could not be created. */
-export function balloonReport(
+const holdingRoom = ({ hosts }: Fleet, { pods }: BalloonCount): number =>
+  pods.filter(({ nodeName = '' }) => hosts.get(nodeName)?.node.ready).length;
+
+/** Whether all the room is held, and if not, why. `refusal` says why one of the pods could not be created. */
+export function balloonProgress(
   fleet: Fleet,
   state: BalloonState,
   { wasDeleted }: BalloonMemory,
   refusal?: Finding,
+): Finding {
+  const obstacle = priorityClassObstacle(fleet) ?? refusal;
+  if (obstacle) return obstacle;
+  const { windows, replicas } = state.balloon;
+  if (windows && replicas === 0) return ready('it keeps no room at this time', 'OutsideWindow');
+  const standing = present(fleet, state, ({ uid }) => wasDeleted(uid));
+  const holding = holdingRoom(fleet, standing);
+  const counts = `${holding} holding room and ${standing.displaced} displaced, of ${replicas}`;
+  return holding >= standing.wanted
+    ? ready(counts)
+    : notReady('Pending', `${counts}; the pods' events say what they wait for`);
+}
+
+export function balloonReport(
+  fleet: Fleet,
+  state: BalloonState,
+  memory: BalloonMemory,
+  refusal?: Finding,
 ): Report {
   const { balloon } = state;
-  const standing = present(fleet, state, ({ uid }) => wasDeleted(uid));
-  const { pods, displaced, wanted } = standing;
-  const holding = pods.filter(({ nodeName = '' }) => fleet.hosts.get(nodeName)?.node.ready).length;
-  const counts = `${holding} holding room and ${displaced} displaced, of ${balloon.replicas}`;
-  const whole =
-    balloon.windows && balloon.replicas === 0
-      ? ready('it keeps no room at this time', 'OutsideWindow')
-      : ready(counts);
-  const progress =
-    holding >= wanted ? whole : notReady('Pending', `${counts}; the pods' events say what they wait for`);
+  const standing = present(fleet, state, ({ uid }) => memory.wasDeleted(uid));
+  const { pods, displaced } = standing;
+  const holding = holdingRoom(fleet, standing);
   return {
-    findings: [priorityClassObstacle(fleet) ?? refusal ?? progress, quotaFinding(fleet, balloon, standing)],
+    findings: [balloonProgress(fleet, state, memory, refusal), quotaFinding(fleet, balloon, standing)],
     fields: {
       replicas: pods.length + displaced,
       ready: holding,

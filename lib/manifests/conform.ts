@@ -53,6 +53,11 @@ const OTHER_MEANINGS: readonly PropertyKey[] = [
 
 function unwrapped(schema: z.core.$ZodType): z.core.$ZodType {
   if (schema instanceof z.ZodPipe) return unwrapped(schema.in);
+  if (schema instanceof z.ZodIntersection) {
+    const [left, right] = [unwrapped(schema.def.left), unwrapped(schema.def.right)];
+    if (left instanceof z.ZodObject && right instanceof z.ZodObject)
+      return z.object({ ...left.shape, ...right.shape });
+  }
   const wraps =
     schema instanceof z.ZodOptional ||
     schema instanceof z.ZodDefault ||

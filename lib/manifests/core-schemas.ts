@@ -121,18 +121,10 @@ export const replicated = z.object({
   }),
 });
 
-export const autoscaler = z.object({
-  metadata: coreMetadata,
-  spec: z.object({
-    scaleTargetRef: z.object({ kind: z.string(), name: z.string() }),
-    minReplicas: count.default(1),
-    maxReplicas: count,
-  }),
-});
-
 const jobSpec = z.object({
   parallelism: count.default(1),
   completions: count.optional(),
+  completionMode: text,
   suspend: z.boolean().optional(),
   template: podTemplate,
 });

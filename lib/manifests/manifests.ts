@@ -1,22 +1,27 @@
 import type { z } from 'zod';
 import { Balloons } from '../api/balloon.ts';
 import { zeroThresholdProblem } from '../api/boot-fields.ts';
+import { CapacityBuffers } from '../api/capacity-buffer.ts';
 import { unhonouredKeys } from '../api/foreign-keys.ts';
+import { GANG_OWNER_KINDS } from '../api/gang-owners.ts';
 import { InstanceCatalogs, type InstanceCatalog } from '../api/instance-catalog.ts';
 import { API_VERSION, type Kind } from '../api/kind.ts';
-import { KINDS } from '../api/kinds.ts';
 import { NODE_CLASS_KINDS, type NodeClass } from '../api/node-class.ts';
 import { NodeOverlays, type NodeOverlay } from '../api/node-overlay.ts';
 import { NodePools, type NodePool } from '../api/node-pool.ts';
 import { GROUP } from '../model/labels.ts';
-import { didYouMean, nearest } from '../model/messages.ts';
+import { didYouMean } from '../model/messages.ts';
+import { horizontalPodAutoscaler, scaledObject, type Autoscaler } from './autoscalers.ts';
 import { balloon, type InputBalloon } from './balloons.ts';
+import { buffer, bufferBalloons, type InputBuffer } from './buffers.ts';
 import { conform, tidied } from './conform.ts';
 import * as core from './core-schemas.ts';
-import { fieldAt, type Source } from './document.ts';
+import { fieldAt, isMapping, type Source } from './document.ts';
+import { inputGangOwner, type InputGangOwner } from './gang-owners.ts';
 import { translatedForPlan } from './karpenter/for-plan.ts';
 import { isTranslatable } from './karpenter/translate.ts';
 import { rawObjects, type Origin, type RawObject } from './objects.ts';
+import { passOver, type ReadKind } from './pass-over.ts';
 import { InputError, type Warn } from './problems.ts';
 import { fromCronJob, fromJob, fromReplicated, type Workload } from './workloads.ts';
 
@@ -28,11 +33,14 @@ export interface Manifests {
   readonly overlays: Located<NodeOverlay>[];
   readonly catalogs: Located<InstanceCatalog>[];
   readonly nodeClasses: Located<NodeClass>[];
+  /** Those that stand for CapacityBuffers are among them. */
   readonly balloons: Located<InputBalloon>[];
+  readonly buffers: Located<InputBuffer>[];
   readonly nodes: Located<z.output<typeof core.node>>[];
   readonly pods: Located<z.output<typeof core.pod>>[];
   readonly workloads: Located<Workload>[];
-  readonly autoscalers: Located<z.output<typeof core.autoscaler>>[];
+  readonly autoscalers: Located<Autoscaler>[];
+  readonly gangOwners: Located<InputGangOwner>[];
   readonly podBudgets: Located<z.output<typeof core.podDisruptionBudget>>[];
   readonly daemonSets: Located<z.output<typeof core.daemonSet>>[];
   readonly priorityClasses: Located<z.output<typeof core.priorityClass>>[];
@@ -51,9 +59,9 @@ interface Named {
   readonly metadata: { readonly name: string; readonly namespace?: string };
 }
 
-interface Reader {
-  readonly kind: string;
-  readonly groups: readonly string[];
+interface Reader extends ReadKind {
+  /** Tells apart two versions of a kind that mean different things. */
+  readonly apiVersion?: string;
   readonly namespaced: boolean;
   /** Checks the object and files it. Throws an InputError. */
   readonly read: (raw: RawObject, warn: Warn) => Named;
@@ -61,14 +69,14 @@ interface Reader {
 
 const MOST_PROBLEMS = 20;
 
-/** The kinds that a pool or a CapacityBuffer may name. */
-const REFERABLE = /NodeClass$|^(PodTemplate|Deployment|ReplicaSet|StatefulSet)$/;
+/** Other projects' objects are read in part, and these fields of theirs are not the slips that they look like. */
+const UNREAD_FIELDS: readonly PropertyKey[] = ['labels', 'maxReplicas', 'suspend'];
 
 /** Its kinds are translated before they are read, and it is listed only so that a slip in one is noticed. */
 const KARPENTER_GROUP = 'karpenter.sh';
 
 function reader<T extends Named>(
-  type: Pick<Reader, 'kind' | 'groups' | 'namespaced'>,
+  type: Omit<Reader, 'read'>,
   schema: z.ZodType<T>,
   into: Located<T>[],
   prepare: (raw: RawObject, warn: Warn) => unknown = ({ value }) => value,
@@ -80,7 +88,9 @@ function reader<T extends Named>(
       const faults = result.faults.slice(0, MOST_PROBLEMS);
       throw new InputError(faults.map(({ path, message }) => origin.remark(path, message)));
     }
-    for (const { path, message } of result.doubts) warn(() => origin.remark(path, message));
+    for (const { path, message } of result.doubts)
+      if (!type.isForeign || !UNREAD_FIELDS.includes(path.at(-1) ?? ''))
+        warn(() => origin.remark(path, message));
     into.push({ ...result.value, kind, origin });
     return result.value;
   };
@@ -96,6 +106,13 @@ function ownFields(raw: RawObject, warn: Warn): unknown {
   if (stray === undefined) return fields;
   const hint = didYouMean(stray, ['apiVersion', 'metadata', 'spec']) || ' Does it belong under spec?';
   throw new InputError(raw.origin.remark([stray], `is not a known field.${hint}`));
+}
+
+/** A job that is made again and again has only a `generateName`. */
+function withName({ value }: RawObject): unknown {
+  const { metadata } = value;
+  if (!isMapping(metadata) || metadata.name || typeof metadata.generateName !== 'string') return value;
+  return { ...value, metadata: { ...metadata, name: metadata.generateName.replace(/-$/, '') } };
 }
 
 /** Adds the webhook's refusal of keys that Updraft cannot honour. */
@@ -119,6 +136,11 @@ function readers(all: Manifests): Reader[] {
     });
   const inNamespace = (kind: string, ...groups: string[]) => ({ kind, groups, namespaced: true });
   const inCluster = (kind: string, ...groups: string[]) => ({ kind, groups, namespaced: false });
+  const foreign = ({ apiVersion, kind }: { apiVersion: string; kind: string }) => ({
+    ...inNamespace(kind, apiVersion.replace(/\/.*/, '')),
+    apiVersion,
+    isForeign: true,
+  });
   const replicated = (kind: string, ...groups: string[]): Reader => {
     const schema = core.replicated.transform((object) => fromReplicated(kind, object));
     return reader(inNamespace(kind, ...groups), schema, all.workloads);
@@ -137,7 +159,10 @@ function readers(all: Manifests): Reader[] {
     replicated('ReplicationController', ''),
     reader(inNamespace('Job', 'batch'), core.job.transform(fromJob), all.workloads),
     reader(inNamespace('CronJob', 'batch'), core.cronJob.transform(fromCronJob), all.workloads),
-    reader(inNamespace('HorizontalPodAutoscaler', 'autoscaling'), core.autoscaler, all.autoscalers),
+    reader(inNamespace('HorizontalPodAutoscaler', 'autoscaling'), horizontalPodAutoscaler, all.autoscalers),
+    reader(foreign({ apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' }), scaledObject, all.autoscalers),
+    reader(foreign(CapacityBuffers), buffer, all.buffers),
+    ...GANG_OWNER_KINDS.map((type) => reader(foreign(type), inputGangOwner(type), all.gangOwners, withName)),
     reader(inNamespace('DaemonSet', 'apps', 'extensions'), core.daemonSet, all.daemonSets),
     reader(inNamespace('PodDisruptionBudget', 'policy'), core.podDisruptionBudget, all.podBudgets),
     reader(inCluster('PriorityClass', 'scheduling.k8s.io'), core.priorityClass, all.priorityClasses),
@@ -151,34 +176,6 @@ function readers(all: Manifests): Reader[] {
   ];
 }
 
-/** An unrelated object is passed over in silence, unless it looks as if it was meant to count. */
-function passOver({ kind, group, value, origin }: RawObject, known: readonly Reader[], warn: Warn): void {
-  if (group === GROUP && KINDS.some((ours) => ours.kind === kind)) return;
-  const inGroup = known.filter(({ groups }) => group === undefined || groups.includes(group));
-  const meant = nearest(
-    kind,
-    inGroup.map((each) => each.kind),
-  );
-  if (group === GROUP || (meant && group !== undefined)) {
-    const hint = meant
-      ? `Did you mean ${meant}?`
-      : `Use one of ${inGroup.map((each) => each.kind).join(', ')}.`;
-    throw new InputError(origin.remark(['kind'], `is not a known kind. ${hint}`));
-  }
-  const groups = known.find((each) => each.kind === kind)?.groups;
-  const isSlip = groups && (inGroup.length > 0 || nearest(group ?? '', groups) !== undefined);
-  if (isSlip) {
-    const version = groups[0] ? `${groups[0]}/v1` : 'v1';
-    throw new InputError(origin.remark(['apiVersion'], `has no such kind: write ${version}`));
-  }
-  if (meant) warn(() => origin.remark(['kind'], `is skipped. Did you mean ${meant}?`));
-  else if (fieldAt(value, 'spec', 'template', 'spec', 'containers')) {
-    warn(() =>
-      origin.remark([], 'is not a kind of workload that Updraft reads, so its pods are not planned'),
-    );
-  }
-}
-
 /** Throws an InputError with the problems of every file, up to a screenful. */
 export function readManifests(sources: readonly Source[], warn: Warn): Manifests {
   // prettier-ignore
@@ -186,6 +183,7 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
     pools: [], overlays: [], catalogs: [], nodeClasses: [], nodes: [], pods: [], workloads: [],
     daemonSets: [], priorityClasses: [], runtimeClasses: [], limitRanges: [], namespaces: [], podBudgets: [],
     volumeClaims: [], volumes: [], storageClasses: [], csiNodes: [], balloons: [], autoscalers: [], others: [],
+    buffers: [], gangOwners: [],
   };
   const known = readers(all);
   const origins = new Map<string, Origin>();
@@ -202,16 +200,17 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
 
   function add(raw: RawObject): void {
     const { kind, group, origin } = raw;
-    const type = known.find(
+    const candidates = known.filter(
       (each) => each.kind === kind && (group === undefined || each.groups.includes(group)),
     );
+    const type = candidates.find(({ apiVersion }) => apiVersion === raw.value.apiVersion) ?? candidates[0];
     if (!type) {
       all.others.push(raw);
       return passOver(raw, known, warn);
     }
     const { name, namespace } = type.read(raw, warn).metadata;
     if (!fieldAt(raw.value, 'metadata', 'name')) return;
-    const id = [kind, type.namespaced && namespace, name].join('/');
+    const id = [type.groups[0], kind, type.namespaced && namespace, name].join('/');
     const first = origins.get(id)?.position(['metadata', 'name']);
     if (first)
       throw new InputError(origin.remark(['metadata', 'name'], `is also defined at ${first}: keep one`));
@@ -225,8 +224,8 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
     attempt(() => {
       for (const raw of rawObjects(source, warn)) {
         objects++;
-        const isTheirs = isTranslatable(raw);
-        if (isTheirs || REFERABLE.test(raw.kind)) referable.push(raw);
+        const isTheirs = isTranslatable(raw) && raw.kind !== CapacityBuffers.kind;
+        if (isTheirs || raw.kind.endsWith('NodeClass')) referable.push(raw);
         if (!isTheirs) attempt(() => add(raw));
       }
     });
@@ -234,6 +233,7 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
   attempt(() => {
     for (const raw of translatedForPlan(referable, warn)) attempt(() => add(raw));
   });
+  attempt(() => all.balloons.push(...bufferBalloons(all, warn)));
   if (problems.length > 0) throw new InputError(problems.slice(0, MOST_PROBLEMS));
   if (objects === 0) throw new InputError('the input holds no Kubernetes object');
   return all;

@@ -5,7 +5,9 @@ import { daemonShape, sharingKey, type PodShape } from '../model/pod-shape.ts';
 import { volumeClaimRecord } from '../model/storage.ts';
 import type { NamedShape } from '../planner/types.ts';
 import { admission } from './admission.ts';
+import { autoscaling } from './autoscalers.ts';
 import { withBalloon } from './balloons.ts';
+import { SUSPENDED, withGangWorkloads } from './gang-owners.ts';
 import type { Located, Manifests } from './manifests.ts';
 import { InputError, LIMITS, type Warn } from './problems.ts';
 import { warnOfResourceSlips } from './resource-slips.ts';
@@ -16,7 +18,8 @@ function unexpanded({ pods, workloads }: Manifests): Located<Workload>[] {
   const owners = new Set<string>();
   for (const { metadata } of [...pods, ...workloads]) {
     const owner = controllerOf({ metadata });
-    if (!owner) continue;
+    // Volcano's kind is called Job too.
+    if (!owner || metadata.ownerReferences?.[0]?.apiVersion.startsWith('batch.volcano.sh/')) continue;
     owners.add(`${owner.kind}/${metadata.namespace}/${owner.name}`);
     // `kubectl get deployments,pods` leaves out the ReplicaSet, which is named DEPLOYMENT-HASH.
     const suffix = `-${metadata.labels?.[TEMPLATE_HASH]}`;
@@ -30,20 +33,16 @@ function unexpanded({ pods, workloads }: Manifests): Located<Workload>[] {
   );
 }
 
-/** Holds each workload within its HorizontalPodAutoscaler's range. As in Kubernetes, one at zero stays there. */
-function autoscaled(workloads: Located<Workload>[], { autoscalers }: Manifests): Located<Workload>[] {
-  const ranges = new Map(
-    autoscalers.map(({ metadata, spec }) => [
-      `${spec.scaleTargetRef.kind}/${metadata.namespace}/${spec.scaleTargetRef.name}`,
-      spec,
-    ]),
-  );
-  return workloads.map((workload) => {
-    const { kind, metadata, count } = workload;
-    const range = ranges.get(`${kind}/${metadata.namespace}/${metadata.name}`);
-    if (!range || count === 0) return workload;
-    return { ...workload, count: Math.max(range.minReplicas, Math.min(count, range.maxReplicas)) };
-  });
+/** Every workload that would create pods, with as many as its autoscaler allows. */
+function activeWorkloads(manifests: Manifests, warn: Warn): Located<Workload>[] {
+  const scale = autoscaling(manifests.autoscalers);
+  const scaled = unexpanded(manifests).map((each) => ({
+    ...each,
+    count: scale(each.kind, each.metadata, each.count),
+  }));
+  for (const { origin } of scaled.filter(({ isSuspended }) => isSuspended))
+    warn(() => origin.remark([], SUSPENDED));
+  return withGangWorkloads(manifests, scaled, scale, warn).filter(({ count }) => count > 0);
 }
 
 function checkCount(
@@ -72,7 +71,7 @@ function uniqueIds(): (wanted: string) => string {
 
 /** Every pod that the input holds or would create, as it would be once admitted. */
 export function inputPods(manifests: Manifests, warn: Warn): { pods: PodRecord[]; daemonSets: NamedShape[] } {
-  const workloads = autoscaled(unexpanded(manifests), manifests).filter(({ count }) => count > 0);
+  const workloads = activeWorkloads(manifests, warn);
   const balloons = manifests.balloons.filter(({ metadata }) => !metadata.deletionTimestamp);
   const held = balloons.map(({ spec, origin }) => ({
     count: spec.replicas,
@@ -109,15 +108,21 @@ export function inputPods(manifests: Manifests, warn: Warn): { pods: PodRecord[]
     const { kind, metadata, template, count, firstIndex = 0, claimTemplates = [] } = workload;
     const { namespace } = metadata;
     const admitted = admit(template.spec, namespace);
-    const recordOf = (name: string): PodRecord => {
+    // A label for each pod makes a shape for each, so it is given only where a gang is told by it.
+    const indexLabel = 'updraft.dev/gang-by' in (template.metadata.annotations ?? {}) && workload.indexLabel;
+    const recordOf = (name: string, index: number): PodRecord => {
+      const labels = indexLabel
+        ? { ...template.metadata.labels, [indexLabel]: String(index) }
+        : template.metadata.labels;
       const spec = { ...admitted, volumes: replicaVolumes(workload, name, claimIds) };
-      return podRecord(mutatedPod({ metadata: { ...template.metadata, namespace }, spec }), share);
+      return podRecord(mutatedPod({ metadata: { ...template.metadata, labels, namespace }, spec }), share);
     };
-    const common = claimTemplates.length > 0 && claimIds.size > 0 ? undefined : recordOf('');
+    const common =
+      indexLabel || (claimTemplates.length > 0 && claimIds.size > 0) ? undefined : recordOf('', 0);
     const owner = { kind, name: metadata.name };
     for (let index = firstIndex; index < firstIndex + count; index++) {
-      const name = `${metadata.name}-${index}`;
-      pods.push({ ...(common ?? recordOf(name)), owner, name, id: unique(`${namespace}/${name}`) });
+      const name = `${workload.podName ?? metadata.name}-${index}`;
+      pods.push({ ...(common ?? recordOf(name, index)), owner, name, id: unique(`${namespace}/${name}`) });
     }
   }
 

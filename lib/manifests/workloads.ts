@@ -15,6 +15,11 @@ export interface Workload {
   readonly count: number;
   readonly countField: FieldPath;
   readonly strategy?: Replicated['spec']['strategy'];
+  /** What its pods' names begin with, if that is not its own name. */
+  readonly podName?: string;
+  readonly isSuspended?: boolean;
+  /** The label in which its controller gives each pod its index. */
+  readonly indexLabel?: string | undefined;
   readonly firstIndex?: number;
   readonly claimTemplates?: Replicated['spec']['volumeClaimTemplates'];
 }
@@ -42,7 +47,11 @@ export function fromReplicated(kind: string, { metadata, spec }: Replicated): Wo
     count: spec.replicas,
     countField: ['spec', 'replicas'],
     strategy: spec.strategy,
-    ...(kind === 'StatefulSet' && { firstIndex: ordinals.start, claimTemplates: volumeClaimTemplates }),
+    ...(kind === 'StatefulSet' && {
+      indexLabel: 'apps.kubernetes.io/pod-index',
+      firstIndex: ordinals.start,
+      claimTemplates: volumeClaimTemplates,
+    }),
   };
 }
 
@@ -74,6 +83,8 @@ export function fromJob({ metadata, spec, status }: z.output<typeof core.job>): 
     template: withLabels(spec.template, { 'job-name': name, 'batch.kubernetes.io/job-name': name }),
     count: ended || spec.suspend ? 0 : Math.min(spec.parallelism, remaining),
     countField: ['spec', 'parallelism'],
+    isSuspended: spec.suspend && !ended,
+    indexLabel: spec.completionMode === 'Indexed' ? 'batch.kubernetes.io/job-completion-index' : undefined,
   };
 }
 

@@ -24,7 +24,7 @@ export interface PodRecord {
   /** A pod of a DaemonSet belongs to its node. So does a static one: the kubelet's own, or Updraft's fence or failsafe. */
   readonly role: 'workload' | 'daemon' | 'static';
   readonly owner: { readonly kind: string; readonly name: string } | undefined;
-  /** The Balloon whose placeholder this is. */
+  /** The Balloon or CapacityBuffer whose placeholder this is. */
   readonly balloonUid?: string | undefined;
   /** Set only for a pod that does not exist yet, to the object that will have it. Such a pod is never written to. */
   readonly expectedBy?: EventTarget;
@@ -77,6 +77,8 @@ export function controllerOf(pod: Pick<Pod, 'metadata'>): PodRecord['owner'] {
 /** Finds a pod's Balloon by its controller reference, since any pod may carry any label. */
 function balloonOf(pod: Pod): string | undefined {
   const owner = pod.metadata?.ownerReferences?.find(({ controller }) => controller);
+  // Another controller's pods may belong to a CapacityBuffer too, and lack the label.
+  if (owner?.kind === 'CapacityBuffer') return pod.metadata?.labels?.[`${GROUP}/balloon`] && owner.uid;
   return owner?.kind === 'Balloon' && owner.apiVersion.startsWith(`${GROUP}/`) ? owner.uid : undefined;
 }
 

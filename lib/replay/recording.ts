@@ -172,7 +172,9 @@ type Tracked =
 /** Pods that belong to a node, or that only keep room, are not demand. */
 function isDemand({ pod }: PodLife): boolean {
   const isStatic = pod.metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined;
-  return !isStatic && !['DaemonSet', 'Node', 'Balloon'].includes(controllerOf(pod)?.kind ?? '');
+  return (
+    !isStatic && !['DaemonSet', 'Node', 'Balloon', 'CapacityBuffer'].includes(controllerOf(pod)?.kind ?? '')
+  );
 }
 
 function workloadsOf({ pods, nodes, start, end }: History, warn: Warn): Pick<Trace, 'jobs' | 'services'> {

@@ -39,10 +39,10 @@ function fresh({
 export function supplyFrom(manifests: Manifests, pools: readonly ResolvedPool[], warn: Warn): ReplaySupply {
   const { catalogs, overlays, daemonSets, balloons, namespaces, podBudgets, pods, workloads, nodes } =
     manifests;
-  if (pods.length + workloads.length + nodes.length > 0)
+  if (pods.length + workloads.length + manifests.gangOwners.length + nodes.length > 0)
     warn("the files' pods, workloads and Nodes are left out, since a replay takes its pods from the trace");
   const { fleet } = fleetFrom(
-    { ...manifests, pods: [], workloads: [], nodes: [], balloons: [] },
+    { ...manifests, pods: [], workloads: [], nodes: [], balloons: [], gangOwners: [] },
     pools,
     0,
     warn,

@@ -36,7 +36,7 @@ async function run(files: readonly string[], supplied: Supplied): Promise<number
 export function importCommand(): Command {
   return new Command('import')
     .description(
-      "Turn Karpenter's or EKS Auto Mode's NodePools, node classes, overlays and CapacityBuffers into Updraft's.",
+      "Turn Karpenter's or EKS Auto Mode's NodePools, node classes and overlays into Updraft's, and check CapacityBuffers.",
     )
     .addOption(filesFlag().makeOptionMandatory())
     .option('--node-role <name>', "the nodes' IAM role, for Auto Mode's classes and any that names none")

@@ -1,9 +1,11 @@
 import { expect, test } from 'vitest';
 import { BALLOON_PRIORITY_CLASS } from '../../lib/admission/balloon-pod.ts';
 import { Balloons } from '../../lib/api/balloon.ts';
+import { CapacityBuffers } from '../../lib/api/capacity-buffer.ts';
 import { Pods, PriorityClasses } from '../../lib/kube/builtin-types.ts';
 import { nodeRecord } from '../../lib/model/node-record.ts';
 import { HOUR, MINUTE } from '../../lib/runtime/clock.ts';
+import { capacityBuffer, namedTemplate } from '../support/buffers.ts';
 import { balloon, catalog, instanceType, nodeClass, overlay, pod, pods, pool } from '../support/builders.ts';
 import { fastForward } from '../support/fast-forward.ts';
 import { conditionOf } from '../support/fleet.ts';
@@ -219,4 +221,63 @@ test.each(['admin', 'edit'])('the %s role may create pods, but no Balloon', asyn
   }
   await until('the role to take effect', () => mayCreate('', 'pods'));
   expect(await mayCreate('updraft.dev', 'balloons')).toBe(false);
+});
+
+const anything = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+const bufferDefinition = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: {
+    name: 'capacitybuffers.autoscaling.x-k8s.io',
+    annotations: { 'api-approved.kubernetes.io': 'unapproved' },
+  },
+  spec: {
+    group: 'autoscaling.x-k8s.io',
+    scope: 'Namespaced',
+    names: { kind: 'CapacityBuffer', plural: 'capacitybuffers' },
+    versions: [
+      {
+        name: 'v1beta1',
+        served: true,
+        storage: true,
+        subresources: { status: {} },
+        schema: { openAPIV3Schema: anything },
+      },
+    ],
+  },
+};
+
+test("a CapacityBuffer's placeholder has none of its template's rights, and goes with the CRD", async () => {
+  const name = `spare.${'long-'.repeat(20)}name`;
+  const rights = {
+    serviceAccountName: 'admin',
+    hostPID: true,
+    volumes: [{ name: 'root', hostPath: { path: '/' } }],
+  };
+  await sandbox.apply([...setup(), bufferDefinition, namedTemplate('worker', SMALL, rights)]);
+  await sandbox.kubectl(['wait', '--for=condition=Established', `crd/${bufferDefinition.metadata.name}`]);
+  await sandbox.client.create(
+    CapacityBuffers,
+    capacityBuffer(name, { podTemplateRef: { name: 'worker' }, replicas: 1 }),
+  );
+  // A running Updraft asks for an absent kind once a minute.
+  await sandbox.startServe();
+  const buffer = await until(
+    'the room to be held',
+    () => sandbox.client.get(CapacityBuffers, { namespace: 'default', name }),
+    (found) => conditionOf(found, 'Provisioning')?.reason === 'FitsExistingCapacity',
+  );
+  expect(buffer.status).toMatchObject({
+    replicas: 1,
+    podTemplateRef: { name: 'worker' },
+    podTemplateGeneration: 1,
+  });
+  const placeholders = () => sandbox.client.list(Pods, { namespace: 'default' });
+  const [{ metadata, spec }] = await placeholders();
+  expect(Object.keys(metadata.labels)).not.toContain('app');
+  expect([spec.priority, spec.volumes, spec.hostPID]).toEqual([-1000, undefined, undefined]);
+  expect(spec.serviceAccountName).not.toBe('admin');
+
+  await sandbox.kubectl(['delete', 'crd', bufferDefinition.metadata.name]);
+  await until('the placeholder to go', placeholders, (left) => left.length === 0);
 });

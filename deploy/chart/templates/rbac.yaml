@@ -30,6 +30,11 @@ rules:
     verbs: [list, watch]
   - { apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  # CapacityBuffers, and the templates that they name.
+  - { apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [podtemplates], verbs: [get] }
+  - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [get] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
   - { apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, volumeattachments], verbs: [list, watch] }
@@ -63,7 +68,7 @@ rules:
   {{- if $writes }}
   - { apiGroups: [updraft.dev], resources: {{ toJson $statuses }}, verbs: [patch] }
   - { apiGroups: [updraft.dev], resources: [nodeclaims, simulatedinstances], verbs: [create, patch, delete] }
-  - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch] }
+  - { apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status, capacitybuffers/status], verbs: [patch] }
   # For its finalizer.
   - { apiGroups: [updraft.dev], resources: [nodepools], verbs: [patch] }
   - { apiGroups: [""], resources: [nodes], verbs: [patch, delete] }

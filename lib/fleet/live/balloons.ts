@@ -14,6 +14,7 @@ import { taintsAfterHold } from '../../model/node-record.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import { admits } from '../../model/pod-shape.ts';
 import type { Resources } from '../../model/resources.ts';
+import { fromLabelSelector } from '../../model/selector.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { specChanged } from '../checked.ts';
 import type { BalloonState } from '../fleet.ts';
@@ -26,7 +27,7 @@ const MOST_VACANCIES = 10_000;
 /** The valid Balloons, their pods, and the pods that they hold room for. */
 export class BalloonView {
   readonly #hosts: Hosts;
-  readonly #caches: Pick<Caches, 'balloons' | 'pods'>;
+  readonly #caches: Pick<Caches, 'balloons' | 'buffers' | 'pods'>;
   readonly #byUid = new Map<string, BalloonRecord>();
   readonly #own = new Grouped<PodRecord>();
   readonly #matching = new Grouped<PodRecord>();
@@ -36,7 +37,7 @@ export class BalloonView {
   readonly #scheduled = new WeakMap<BalloonRecord, ReturnType<typeof asScheduled>>();
   #all: readonly BalloonRecord[] = [];
 
-  constructor(caches: Pick<Caches, 'balloons' | 'pods'>, hosts: Hosts, clock: Clock) {
+  constructor(caches: Pick<Caches, 'balloons' | 'buffers' | 'pods'>, hosts: Hosts, clock: Clock) {
     this.#caches = caches;
     this.#hosts = hosts;
     this.#clock = clock;
@@ -84,7 +85,27 @@ export class BalloonView {
         { balloon, pods: this.#own.get(uid), matching: this.#matching.get(uid), reserved },
       ] as const;
     });
-    return new Map(states);
+    return new Map([...states, ...this.#bufferStates()]);
+  }
+
+  /** A CapacityBuffer's template is in no cache, but its placeholders show all that other decisions need. */
+  #bufferStates(): [string, BalloonState][] {
+    return this.#caches.buffers.values().flatMap(({ metadata: { namespace, name, uid = '' } }) => {
+      const pods = this.#own.get(uid);
+      const live = pods.filter(({ deletedAt }) => !deletedAt);
+      const shape = (live[0] ?? pods[0])?.shape;
+      if (!shape) return [];
+      const balloon: BalloonRecord = {
+        id: `${namespace}/${name}`,
+        uid,
+        mode: 'Spare',
+        replicas: live.length,
+        selector: fromLabelSelector(undefined),
+        exclusive: false,
+        shape,
+      };
+      return [[uid, { balloon, pods, matching: [], reserved: new Map() }]];
+    });
   }
 
   /** Reads a schedule only when its last answer has run out, since a snapshot is taken for every decision. */

@@ -1,5 +1,6 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { Balloons, type Balloon } from '../../api/balloon.ts';
+import { CapacityBuffers, type CapacityBuffer } from '../../api/capacity-buffer.ts';
 import { InstanceCatalogs, type InstanceCatalog } from '../../api/instance-catalog.ts';
 import type { Kind } from '../../api/kind.ts';
 import { NodeClaims } from '../../api/node-claim.ts';
@@ -27,7 +28,12 @@ import { podBudget, type PodBudget } from '../../model/pod-budget.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import { daemonShape, type Pod, type PodShape } from '../../model/pod-shape.ts';
 import { sharedPodRecords } from '../../model/pod-sharing.ts';
-import { ProvisioningRequests, requestRecord, type RequestRecord } from '../../model/provisioning-request.ts';
+import {
+  ProvisioningRequests,
+  requestRecord,
+  type PodTemplateRecord,
+  type RequestRecord,
+} from '../../model/provisioning-request.ts';
 import { quotaRecord, type QuotaRecord } from '../../model/quota.ts';
 import { jobBurst, replicaSetBurst, statefulSetBurst } from '../../model/replicas.ts';
 import * as storage from '../../model/storage.ts';
@@ -89,6 +95,8 @@ export interface Caches extends Lookups {
     readonly preemptionPolicy: string | undefined;
   }>;
   readonly balloons: CheckedCache<Balloon>;
+  readonly buffers: CheckedCache<CapacityBuffer>;
+  readonly podTemplates: Read<PodTemplateRecord & { readonly id: string }>;
   readonly claims: WatchCache<unknown, ClaimRecord>;
   readonly pools: CheckedCache<NodePool>;
   readonly overlays: CheckedCache<NodeOverlay>;
@@ -140,7 +148,11 @@ export function createCaches({
     )?.name,
   }));
   const provisioningRequests = watch(ProvisioningRequests, requestRecord, { optional: true });
-  const podTemplates = watch(builtin.PodTemplates, podTemplateRecord, { optional: true });
+  const podTemplates = watch(
+    builtin.PodTemplates,
+    (each) => ({ ...podTemplateRecord(each), id: keyOf(identify(each)) }),
+    { optional: true },
+  );
   const pods = watch(builtin.Pods, sharedPodRecords(shapeOf), {
     selectors: { fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed' },
   });
@@ -205,6 +217,7 @@ export function createCaches({
       preemptionPolicy,
     })),
     balloons: watchChecked(Balloons),
+    buffers: watch(CapacityBuffers, checkAgainst(CapacityBuffers), { optional: true }),
     claims: watch(NodeClaims, readClaim),
     pools: watchChecked(NodePools),
     overlays: watchChecked(NodeOverlays),

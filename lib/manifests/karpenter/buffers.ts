@@ -1,97 +1,41 @@
-import { z } from 'zod';
-import { Balloons, roomTemplate, USED_POD_FIELDS } from '../../api/balloon.ts';
-import { quantity } from '../../api/fields.ts';
-import { balloon } from '../balloons.ts';
-import { conform } from '../conform.ts';
-import { fieldAt, isMapping } from '../document.ts';
+import { bufferBalloon, targetRefOf, unknownStrategy } from '../../admission/buffer-balloon.ts';
+import { bufferSpec } from '../../api/capacity-buffer.ts';
+import { podTemplate } from '../../api/pod-schema.ts';
+import { conform, tidied } from '../conform.ts';
+import { fieldAt } from '../document.ts';
 import type { RawObject } from '../objects.ts';
-import { podRequests } from '../../model/pod-requests.ts';
-import { parseResources, pickResources, timesFitting } from '../../model/resources.ts';
-import { plain, type Draft, type Imported } from './draft.ts';
-import { translatePlacement } from './requirements.ts';
-
-const bufferSpec = z.object({
-  podTemplateRef: z.object({ name: z.string() }).optional(),
-  scalableRef: z.object({ kind: z.string(), name: z.string() }).optional(),
-  replicas: z.int().optional(),
-  percentage: z.int().optional(),
-  limits: z.record(z.string(), quantity).optional(),
-});
-
-const CONTAINER_FIELDS = ['containers', 'initContainers'];
+import { nameOf, type Draft, type Imported } from './draft.ts';
+import { twinlessKeys } from './requirements.ts';
 
 const namespaceOf = ({ value }: RawObject): unknown => fieldAt(value, 'metadata', 'namespace') ?? 'default';
 
-/** Only what a balloon uses, so that no environment variable of the workload is copied. */
-function roomOf(podSpec: unknown): Record<string, unknown> {
-  const used = Object.entries(isMapping(podSpec) ? podSpec : {}).filter(([field]) =>
-    USED_POD_FIELDS.includes(field),
-  );
-  const slim = (container: unknown): unknown =>
-    Object.fromEntries(
-      ['name', 'resources', 'restartPolicy'].map((field) => [field, fieldAt(container, field)]),
-    );
-  const spec = used.map(
-    ([field, value]) =>
-      [field, CONTAINER_FIELDS.includes(field) && Array.isArray(value) ? value.map(slim) : value] as const,
-  );
-  return { spec: Object.fromEntries(spec) };
-}
-
-/** A CapacityBuffer is spare room whatever runs, which is a Spare Balloon. Its template must be in the input too. */
-export function importBuffer(draft: Draft, buffer: RawObject, all: readonly RawObject[]): Imported {
-  const needs = (field: string, message: string): Imported => (
-    draft.remark('needs', field ? [field] : [], message),
-    draft.giveUp()
-  );
+/** Why Updraft could not serve a buffer. Its template is checked only if the input has it. */
+function obstacle(draft: Draft, buffer: RawObject, all: readonly RawObject[]): string | undefined {
   const read = conform(bufferSpec, draft.spec);
   if (read.kind === 'invalid')
-    return needs(String(read.faults[0]?.path[0] ?? ''), read.faults[0]?.message ?? '');
-  const { podTemplateRef, scalableRef, replicas, percentage, limits } = read.value;
-  const ref = podTemplateRef ? { ...podTemplateRef, kind: 'PodTemplate' } : scalableRef;
-  const refField = podTemplateRef ? 'podTemplateRef' : 'scalableRef';
+    return read.faults.map(({ path, message }) => `${path.join('.')} ${message}`)[0];
+  const spec = read.value;
+  const ref = unknownStrategy(spec) ?? targetRefOf(spec);
+  if ('reason' in ref) return ref.message;
   const target = all.find(
     (each) =>
-      each.kind === ref?.kind &&
-      fieldAt(each.value, 'metadata', 'name') === ref.name &&
-      namespaceOf(each) === namespaceOf(buffer),
+      each.kind === ref.kind && nameOf(each) === ref.name && namespaceOf(each) === namespaceOf(buffer),
   );
-  if (!ref || !target)
-    return needs(
-      refField,
-      ref ? `${ref.kind} ${ref.name} is not in the input: add it with -f` : 'is missing',
-    );
+  if (!target) return undefined;
+  const written = fieldAt(target.value, 'template') ?? fieldAt(target.value, 'spec', 'template');
+  const template = tidied(podTemplate, written);
+  const [twinless] = twinlessKeys(fieldAt(template, 'spec'));
+  if (twinless) return `its pod template selects by ${twinless}, which no node of Updraft's has`;
+  const replicas = spec.scalableRef && 1;
+  const balloon = bufferBalloon({ metadata: { name: draft.name }, spec }, { template, replicas });
+  return 'reason' in balloon ? balloon.message : undefined;
+}
 
-  const source = plain(target.value);
-  const template = roomOf(fieldAt(podTemplateRef ? source : fieldAt(source, 'spec'), 'template', 'spec'));
-  const [twinless] = translatePlacement(fieldAt(template, 'spec'));
-  if (twinless)
-    return needs(refField, `its pod template selects by ${twinless}, which no node of Updraft's has`);
-  const room = conform(roomTemplate, template);
-  if (room.kind === 'invalid') return needs(refField, `its pod template ${room.faults[0]?.message}`);
-
-  const sizes = replicas === undefined ? [] : [replicas];
-  if (percentage !== undefined && !podTemplateRef) {
-    sizes.push(Math.ceil((Number(fieldAt(source, 'spec', 'replicas') ?? 1) * percentage) / 100));
-  }
-  // Karpenter's controller takes the larger of the two, though its CRD's description says the smaller.
-  const counts = sizes.length > 0 ? [Math.max(...sizes)] : [];
-  if (limits) {
-    const most = parseResources(limits);
-    counts.push(
-      timesFitting(
-        pickResources(podRequests(room.value.spec), (name) => name in most),
-        most,
-      ),
-    );
-  }
-  const count = Math.min(...counts);
-  if (count === Infinity) return needs('replicas', 'nothing says how much room to hold');
-  for (const field of ['percentage', 'limits'])
-    draft.drop([field], `a Balloon has a fixed count, worked out here as ${count}`);
-  if (scalableRef)
-    draft.remark('note', [refField], 'its pod template is copied, and later changes to it are not followed');
-  for (const field of ['podTemplateRef', 'scalableRef']) draft.take(field);
-  Object.assign(draft.spec, { mode: 'Spare', replicas: count, template });
-  return draft.finish({ ...Balloons, schema: balloon });
+/** Updraft serves a CapacityBuffer as it is, so nothing is made of one. A Balloon beside it would keep the room twice. */
+export function importBuffer(draft: Draft, buffer: RawObject, all: readonly RawObject[]): Imported {
+  const problem = obstacle(draft, buffer, all);
+  if (problem) draft.remark('needs', [], problem);
+  else
+    draft.remark('note', [], 'Updraft serves it as it is once Karpenter has stopped, so keep it and its CRD');
+  return draft.giveUp();
 }

@@ -34,30 +34,19 @@ export function translateRequirements(draft: Draft, path: FieldPath): { path: Fi
   return twinless.reverse();
 }
 
-/** Rewrites the node labels that a pod's spec insists on, and returns those that have no twin. */
-export function translatePlacement(spec: unknown): string[] {
-  if (!isMapping(spec)) return [];
-  const twinless: string[] = [];
-  function translated(key: string): string {
-    const twin = twinOf(key);
-    if (twin === undefined) twinless.push(key);
-    return twin ?? key;
-  }
-  function rewrite(holder: unknown, field: string): void {
-    if (isMapping(holder) && typeof holder[field] === 'string') holder[field] = translated(holder[field]);
-  }
-  if (isMapping(spec.nodeSelector)) {
-    const entries = Object.entries(spec.nodeSelector);
-    spec.nodeSelector = Object.fromEntries(entries.map(([key, value]) => [translated(key), value]));
-  }
+/** The node labels that a pod's spec insists on, and that no node of Updraft's carries. */
+export function twinlessKeys(spec: unknown): string[] {
+  const selector = fieldAt(spec, 'nodeSelector');
   const required = fieldAt(
     spec,
     'affinity',
     'nodeAffinity',
     'requiredDuringSchedulingIgnoredDuringExecution',
   );
-  for (const term of listOf(fieldAt(required, 'nodeSelectorTerms')))
-    for (const each of listOf(fieldAt(term, 'matchExpressions'))) rewrite(each, 'key');
-  for (const each of listOf(spec.topologySpreadConstraints)) rewrite(each, 'topologyKey');
-  return twinless;
+  const terms = listOf(fieldAt(required, 'nodeSelectorTerms'));
+  return [
+    ...Object.keys(isMapping(selector) ? selector : {}),
+    ...terms.flatMap((term) => listOf(fieldAt(term, 'matchExpressions')).map((each) => fieldAt(each, 'key'))),
+    ...listOf(fieldAt(spec, 'topologySpreadConstraints')).map((each) => fieldAt(each, 'topologyKey')),
+  ].filter((key): key is string => typeof key === 'string' && twinOf(key) === undefined);
 }

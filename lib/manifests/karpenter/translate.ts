@@ -66,7 +66,7 @@ function isTheirs({ group, kind }: RawObject): boolean {
 }
 
 /**
- * Translates the objects of theirs among `all`. Other kinds are only looked at, for a buffer's template.
+ * Translates the objects of theirs among `all`. Other kinds are only looked at, to check a buffer's template.
  * Throws an InputError.
  */
 export function translate(all: readonly RawObject[], supplied: Supplied): Imported[] {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Balloons } from '../../api/balloon.ts';
+import { CapacityBuffers } from '../../api/capacity-buffer.ts';
 import { NodeClaims } from '../../api/node-claim.ts';
 import { NODE_CLASS_KINDS } from '../../api/node-class.ts';
 import { NodeOverlays } from '../../api/node-overlay.ts';
@@ -50,6 +51,8 @@ function actions({ namespace }: ExaminedInstallation): Access[] {
     ...withStatus.flatMap((type) => may(['patch'], type, { subresource: 'status' })),
     ...may(['get', 'create', 'patch', 'delete'], NodeClaims),
     ...may(['get', 'patch'], NodePools),
+    ...may(['patch'], CapacityBuffers, { subresource: 'status' }),
+    ...[CapacityBuffers, ...Object.values(builtin.BUFFER_TARGETS)].flatMap((type) => may(['get'], type)),
     ...may(['get', 'patch', 'delete'], builtin.Nodes),
     ...may(['get', 'create', 'patch', 'delete'], builtin.Pods),
     ...may(['create'], builtin.Pods, { subresource: 'eviction' }),

@@ -5,6 +5,7 @@ import { CLAIM_FINALIZER, NodeClaims, RELEASED } from '../../api/node-claim.ts';
 import { NodePools } from '../../api/node-pool.ts';
 import type { ClaimRecord } from '../../capacity/claim-record.ts';
 import { groupOf } from '../../capacity/node-group.ts';
+import { Pods } from '../../kube/builtin-types.ts';
 import { isConflict, isNotFound } from '../../kube/errors.ts';
 import { isClosedByUpdraft } from '../../model/hold.ts';
 import type { NodeRecord } from '../../model/node-record.ts';
@@ -153,4 +154,11 @@ export async function removePools({ client, cluster }: Installation): Promise<vo
     await client.delete(NodePools, metadata);
     await client.patch(NodePools, metadata, { metadata: { finalizers } }).catch(unlessOvertaken);
   }
+}
+
+/** CapacityBuffers stay, as they are not Updraft's, so their placeholders go by hand. With no pool, none comes back. */
+export async function removePlaceholders({ client, cluster }: Installation): Promise<void> {
+  for (const { balloonUid, name, uid, shape } of cluster.caches.pods.values())
+    if (balloonUid)
+      await client.delete(Pods, { name, namespace: shape.namespace }, { uid, gracePeriodSeconds: 0 });
 }

@@ -11,6 +11,7 @@ import {
   releaseNodes,
   releasePods,
   releaseRound,
+  removePlaceholders,
   removePools,
   pausePools,
   usableNode,
@@ -126,6 +127,7 @@ export async function uninstall(
     await sleep(clock, SWEEP_ROUND, signal);
   }
   await removePools(installation);
+  await removePlaceholders(installation);
   // Those that replace the evicted ones.
   const stranded = await podsOfSecondScheduler(installation.client, options.schedulerName);
   if (stranded.length > 0)

@@ -162,39 +162,25 @@ test('a field that Updraft has never heard of is left out, and named', () => {
 describe('a CapacityBuffer', () => {
   const scalableRef = { apiGroup: 'apps', kind: 'Deployment', name: 'web' };
 
-  test.each([
-    [{ replicas: 3 }, 3],
-    [{ percentage: 25 }, 3],
-    [{ replicas: 2, percentage: 50 }, 5],
-    [{ replicas: 7, percentage: 50, limits: { cpu: 12 } }, 6],
-    [{ limits: { cpu: 9 } }, 4],
-  ])('with %j becomes a Spare Balloon of %i', (size, replicas) => {
-    const { objects } = imported(buffer({ scalableRef, ...size }), WEB);
-    expect(objects.map(parsed)).toMatchObject([
-      { metadata: { namespace: 'shop' }, spec: { mode: 'Spare', replicas } },
-    ]);
-    expect(JSON.stringify(objects)).not.toContain('hunter2');
-  });
-
-  test("selects Updraft's nodes where its template selected Karpenter's", () => {
-    const selecting = (key) =>
-      imported(
-        buffer({ scalableRef, replicas: 1 }),
-        WEB.replace('serviceAccountName: web', `nodeSelector: {${key}: spot}`),
-      );
-    expect(selecting('karpenter.sh/capacity-type').objects[0].spec.template.spec.nodeSelector).toEqual({
-      'updraft.dev/capacity-type': 'spot',
-    });
-    expect(selecting('karpenter.k8s.aws/ec2nodeclass')).toMatchObject({
+  test.each([[[]], [[WEB]]])('is served as it is, so no Balloon keeps its room a second time', (others) => {
+    expect(imported(buffer({ scalableRef, replicas: 1 }), ...others)).toEqual({
       objects: [],
-      remarks: expect.stringContaining('selects by karpenter.k8s.aws/ec2nodeclass'),
+      remarks: expect.stringMatching(/^CapacityBuffer headroom: note spec: Updraft serves it as it is/),
     });
   });
 
-  test('asks for its template when the input lacks it', () => {
-    expect(imported(buffer({ scalableRef, replicas: 1 })).remarks).toContain(
-      'Deployment web is not in the input',
-    );
+  test.each([
+    [{ replicas: 1, provisioningStrategy: 'example.com/standby' }, WEB, 'only the strategy'],
+    [{ replicas: 1, scalableRef: { kind: 'Rollout', name: 'web' } }, WEB, 'use a PodTemplate'],
+    [{}, WEB, 'nothing says how much'],
+    [
+      { replicas: 1 },
+      WEB.replace('serviceAccountName: web', 'nodeSelector: {karpenter.k8s.aws/ec2nodeclass: a}'),
+      'selects by karpenter.k8s.aws/ec2nodeclass',
+    ],
+  ])('with %j needs a hand if Updraft could not serve it', (spec, workload, message) => {
+    const { remarks } = imported(buffer({ scalableRef, ...spec }), workload);
+    expect(remarks).toMatch(new RegExp(`needs spec: .*${message}`));
   });
 });
 
