@@ -138,9 +138,14 @@ function nodesToClose(fleet: Fleet, due: readonly Due[]): Set<ClaimRecord> {
 
 /** The node, and for drift and expiry all others that its gangs run on, so that a gang is broken only once. */
 function withItsGangs(fleet: Fleet, { claim, cause }: Due): ClaimRecord[] {
+  // Another project's gang takes along only nodes that are outdated too.
   const gangsOn = (each: ClaimRecord): string[] =>
     workloadsOf(hostOf(fleet, each)).flatMap((pod) =>
-      !pod.deletedAt && cannotResume(pod, fleet.now) ? (pod.shape.gang?.id ?? []) : [],
+      !pod.deletedAt &&
+      cannotResume(pod, fleet.now) &&
+      (!pod.shape.gang?.implied || outdatedNodes(fleet).has(each.uid))
+        ? (pod.shape.gang?.id ?? [])
+        : [],
     );
   const group = new Set([claim]);
   for (const member of canWait(cause) && cause.reason !== 'ScaledDown' ? group : []) {
