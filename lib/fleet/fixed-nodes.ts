@@ -2,8 +2,10 @@
 // node, so limits, stock, commitments, spot's spread and fallbacks hold just as they do for any other launch.
 import { afterCharges } from '../capacity/prices.ts';
 import { afterDrawing } from '../capacity/stock.ts';
+import { usesDevices } from '../model/device-claims.ts';
 import { roundPrice } from '../model/money.ts';
 import { podShape } from '../model/pod-shape.ts';
+import { runsDaemon } from '../planner/daemons.ts';
 import { plan } from '../planner/plan.ts';
 import type { KnownNode, Plan, PlannedNode, Pool, Snapshot } from '../planner/types.ts';
 import type { Fleet } from './fleet.ts';
@@ -45,6 +47,16 @@ function afterLaunching(pool: Pool, nodes: readonly PlannedNode[]): Pool {
   };
 }
 
+function bootingNode({ dra }: Fleet, snapshot: Snapshot, name: string, planned: PlannedNode): KnownNode {
+  const { labels, taints, allocatable, attachLimits, devices: all } = planned.shape;
+  const node = { name, labels, taints, allocatable, attachLimits, used: planned.daemonRequests };
+  const awaited = snapshot.daemonSets
+    .map(({ shape }) => shape)
+    .filter((shape) => dra && usesDevices(shape, dra.served) && runsDaemon(node, shape));
+  const devices = snapshot.deviceClaims && all ? { all, inUse: [], awaited } : undefined;
+  return { ...node, state: 'booting', residents: [], devices };
+}
+
 export interface WithFixedNodes {
   /** The nodes that fixed pools lack are among its nodes, as if they were booting. */
   readonly snapshot: Snapshot;
@@ -67,19 +79,7 @@ export function withFixedNodes(fleet: Fleet, snapshot: Snapshot): WithFixedNodes
     if (obstacle)
       warnings.push(`only ${present + nodes.length} of ${wanted} replicas can be had in ${obstacle}`);
   }
-  const booting = [...added].map(([name, { shape, daemonRequests }]): KnownNode => {
-    const { labels, taints, allocatable, attachLimits } = shape;
-    return {
-      name,
-      state: 'booting',
-      labels,
-      taints,
-      allocatable,
-      attachLimits,
-      used: daemonRequests,
-      residents: [],
-    };
-  });
+  const booting = [...added].map(([name, node]) => bootingNode(fleet, snapshot, name, node));
   const cost = [...added.values()].reduce((total, { hourlyPrice }) => total + hourlyPrice, 0);
   const pools = snapshot.pools.map((pool) => afterLaunching(pool, [...added.values()]));
   return {
