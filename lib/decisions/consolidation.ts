@@ -4,6 +4,7 @@ import type { PromisedNode } from '../capacity/node-shape.ts';
 import { shareOfNode } from '../capacity/prices.ts';
 import { hasReservations } from '../capacity/reservations.ts';
 import type { Supply } from '../fleet/demand.ts';
+import { whyDevicesPin } from '../fleet/devices.ts';
 import { claimsByPool, hostOf, nextExpiry, perFleet, soonest, type Fleet } from '../fleet/fleet.ts';
 import { Host, runsNothing, workloadsOf } from '../fleet/host.ts';
 import { whyGroupKeeps, withinFloors } from '../fleet/node-groups.ts';
@@ -166,6 +167,7 @@ export function whyNotRepacked(fleet: Fleet, { claim, host, pool }: Considered):
   return (
     whyGroupKeeps(fleet, claim) ??
     podProtection(fleet, pods, CAUSE) ??
+    whyDevicesPin(fleet, pods) ??
     budgetRefusal(fleet, pods, { maySurge: true })?.message
   );
 }
