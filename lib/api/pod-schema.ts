@@ -4,6 +4,7 @@ import { checked, checkedMap, quantityProblem } from './fields.ts';
 import { labelValueField, qualifiedNameProblem } from './label-fields.ts';
 import { resourceNameProblem } from './resource-fields.ts';
 import { GANG_ANNOTATIONS } from '../model/gang.ts';
+import { CONSUMER_ANNOTATIONS } from '../model/provisioning-request.ts';
 import { isHugepages } from '../model/resources.ts';
 
 export const text = z.string().optional();
@@ -167,9 +168,10 @@ export const podStatus = z.object({
   initContainerStatuses: containerStatuses,
 });
 
-const gangAnnotations = Object.fromEntries(GANG_ANNOTATIONS.map((key) => [key, text]));
+const POD_ANNOTATIONS = [...GANG_ANNOTATIONS, ...CONSUMER_ANNOTATIONS];
+const readAnnotations = Object.fromEntries(POD_ANNOTATIONS.map((key) => [key, text]));
 export const podAnnotations = z.object(
-  gangAnnotations as Record<(typeof GANG_ANNOTATIONS)[number], typeof text>,
+  readAnnotations as Record<(typeof POD_ANNOTATIONS)[number], typeof text>,
 );
 
 export const podTemplate = z.object({

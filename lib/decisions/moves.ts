@@ -73,7 +73,9 @@ export async function planMove(fleet: Fleet, planner: Planner, move: Move): Prom
  */
 export async function competesWithPendingPods(fleet: Fleet, planner: Planner, plan: Plan): Promise<boolean> {
   if (plan.nodes.length === 0) return false;
-  const work = assignmentOf(fleet).unassigned.filter(({ balloonUid }) => !balloonUid);
+  const work = assignmentOf(fleet).unassigned.filter(
+    ({ balloonUid, neverBuys }) => !balloonUid && !neverBuys,
+  );
   const wanted = new Set((await planFor(fleet, work, planner)).nodes.map(({ shape }) => shape.pool));
   return plan.nodes.some(({ shape }) => wanted.has(shape.pool));
 }

@@ -185,7 +185,8 @@ class Pass {
 }
 
 function provisioned(request: RequestRecord, places: readonly StateNode[]): Answer {
-  const zone = places[0]?.node.labels[Label.zone];
+  const zones = [...new Set(places.map(({ node }) => node.labels[Label.zone]))];
+  const zone = zones.length === 1 ? zones[0] : undefined;
   const message = `Room for ${podsOf(request)} pods is booked${zone ? ` in ${zone}` : ''}.`;
   const reason = request.buys ? 'CapacityIsProvisioned' : 'CapacityIsFound';
   return {

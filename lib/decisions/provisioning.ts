@@ -85,7 +85,7 @@ export async function decideProvisioning(
     ...nodes.flatMap(tellAssignedPods),
     ...tellPlannedPods(plan, pods, nodes),
     ...tellPodsLeft(fleet),
-    ...requeueAt(fleet, fleet.pending.length > 0 ? again : []),
+    ...requeueAt(fleet, fleet.pending.length > 0 || fleet.expected ? again : []),
   ];
   return { commands, displacers, unplaced: stuck.filter(({ expectedBy }) => !expectedBy).length };
 }

@@ -107,7 +107,8 @@ function demandOf(
   const standsForItself = ({ nodeName, nominatedNodeName, state }: PodRecord): boolean =>
     Boolean(nodeName ?? nominatedNodeName) || (booked && state === 'unschedulable');
   const size = podsOf(request) - sets.flatMap(({ arrived }) => arrived).filter(standsForItself).length;
-  const gang = { id: gangOfRequest(request), size: String(size) };
+  const { topologyKey } = request.parameters;
+  const gang = { id: gangOfRequest(request), size: String(size), ...(topologyKey && { topologyKey }) };
   return {
     id: gang.id,
     expectedBy: request.target,

@@ -23,6 +23,7 @@ import { isTranslatable } from './karpenter/translate.ts';
 import { rawObjects, type Origin, type RawObject } from './objects.ts';
 import { passOver, type ReadKind } from './pass-over.ts';
 import { InputError, type Warn } from './problems.ts';
+import { withRequestedPods } from './provisioning-requests.ts';
 import { fromCronJob, fromJob, fromReplicated, type Workload } from './workloads.ts';
 
 export type Located<T> = T & { readonly kind: string; readonly origin: Origin };
@@ -236,5 +237,5 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
   attempt(() => all.balloons.push(...bufferBalloons(all, warn)));
   if (problems.length > 0) throw new InputError(problems.slice(0, MOST_PROBLEMS));
   if (objects === 0) throw new InputError('the input holds no Kubernetes object');
-  return all;
+  return { ...all, workloads: withRequestedPods(all, warn) };
 }

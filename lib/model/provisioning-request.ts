@@ -15,15 +15,22 @@ export const ProvisioningRequests = {
 export const ATOMIC_CLASS = 'best-effort-atomic-scale-up.autoscaling.x-k8s.io';
 export const CHECK_CLASS = 'check-capacity.autoscaling.x-k8s.io';
 /** The second is deprecated. */
-const CONSUMER_ANNOTATIONS = [
+export const CONSUMER_ANNOTATIONS = [
   'autoscaling.x-k8s.io/consume-provisioning-request',
   'cluster-autoscaler.kubernetes.io/consume-provisioning-request',
 ] as const;
 
 /** These two are the cluster autoscaler's own times, which clients have come to expect. */
-export const BOOKING_TIME = parseDuration('10m');
+const BOOKING_TIME = parseDuration('10m');
 const LONGEST_WAIT = parseDuration('168h');
 const FINAL_CONDITIONS = ['Failed', 'BookingExpired', 'CapacityRevoked'];
+export const MOST_POD_SETS = 32;
+
+export function requestHasEnded(
+  all: readonly { readonly type: string; readonly status: string }[] = [],
+): boolean {
+  return all.some(({ type, status }) => status === 'True' && FINAL_CONDITIONS.includes(type));
+}
 
 export interface RequestRecord {
   /** `namespace/name` */
@@ -60,7 +67,7 @@ const request = z.object({
       parameters: z.record(z.string(), z.string()).catch({}),
       podSets: z
         .array(z.object({ podTemplateRef: z.object({ name: z.string() }), count: z.int().positive() }))
-        .max(32)
+        .max(MOST_POD_SETS)
         .catch([]),
     })
     .catch({ provisioningClassName: '', parameters: {}, podSets: [] }),
@@ -72,7 +79,6 @@ export function requestRecord(object: unknown): RequestRecord {
   const { metadata, spec, status } = request.parse(object);
   const { name, namespace, uid } = metadata;
   const { apiVersion, kind } = ProvisioningRequests;
-  const hasEnded = FINAL_CONDITIONS.some((type) => holds(status?.conditions, type));
   return {
     id: `${namespace}/${name}`,
     target: { apiVersion, kind, name, namespace, uid },
@@ -84,14 +90,14 @@ export function requestRecord(object: unknown): RequestRecord {
     conditions: status?.conditions ?? [],
     isOpen:
       [ATOMIC_CLASS, CHECK_CLASS].includes(spec.provisioningClassName) &&
-      !hasEnded &&
+      !requestHasEnded(status?.conditions) &&
       !metadata.deletionTimestamp,
   };
 }
 
 /** The name of the request whose room a pod with these annotations is meant to take. */
 export function consumedRequest(
-  annotations: Readonly<Record<string, string>> | undefined,
+  annotations: Readonly<Record<string, string | undefined>> | undefined,
 ): string | undefined {
   return annotations?.[CONSUMER_ANNOTATIONS[0]] ?? annotations?.[CONSUMER_ANNOTATIONS[1]];
 }

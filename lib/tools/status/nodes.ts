@@ -3,6 +3,7 @@ import { isLeaving, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { countOfDriver } from '../../capacity/predicted-devices.ts';
 import { shareOfNode } from '../../capacity/prices.ts';
 import { whyNotReady } from '../../capacity/readiness.ts';
+import { keptFor } from '../../fleet/expected.ts';
 import { hostOf, type Fleet } from '../../fleet/fleet.ts';
 import type { Host } from '../../fleet/host.ts';
 import { pricesOf } from '../../fleet/prices.ts';
@@ -113,6 +114,7 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
   const labels = { ...claim?.shape.labels, ...host?.node.labels };
   const price = prices.charges.get(claim?.name ?? `node/${name}`)?.price;
   const { state, waitingFor } = progress(claim, host);
+  const keeper = claim && keptFor(fleet, claim);
   const allocatable = host?.view.allocatable ?? claim?.shape.allocatable ?? {};
   const pods = host?.pods ?? [];
   const work = sum(pods.flatMap(({ balloonUid, shape }) => (balloonUid ? [] : [shape.requests])));
@@ -124,7 +126,8 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
     zone: labels[Label.zone] ?? null,
     capacityType: labels[Label.capacityType] ?? null,
     state,
-    waitingFor,
+    waitingFor:
+      waitingFor ?? (keeper ? `the pods of ${keeper.kind} ${keeper.namespace}/${keeper.name}` : null),
     hourlyPrice: price ?? null,
     priceIsGuess: claim?.shape.priceUnknown ?? false,
     cost:

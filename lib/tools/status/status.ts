@@ -20,7 +20,8 @@ async function pendingPods(fleet: Fleet, scope: Scope): Promise<PendingPod[]> {
   const { unbound } = fleet;
   if (unbound.length === 0) return [];
   const { nodes, unassigned } = await lendRoom(fleet, localPlanner);
-  const planned = await planFor(fleet, unassigned, localPlanner, { nodes });
+  const buyers = unassigned.filter(({ neverBuys }) => !neverBuys);
+  const planned = await planFor(fleet, buyers, localPlanner, { nodes });
 
   const verdicts = new Map<string, PodVerdict>();
   const say = (pods: readonly { readonly id: string }[], verdict: PodVerdict): void =>

@@ -2,6 +2,7 @@ import { afterEach, describe, expect, test } from 'vitest';
 import { BALLOON_PRIORITY_CLASS } from '../../../lib/admission/balloon-pod.ts';
 import { CHECK_CLASS } from '../../../lib/model/provisioning-request.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
+import { statusOf } from '../../../lib/tools/status/status.ts';
 import * as build from '../../support/builders.ts';
 import { consuming, provisioningRequest, trueConditions } from '../../support/provisioning-requests.ts';
 import { virtualCluster } from '../../support/virtual/cluster.ts';
@@ -38,8 +39,13 @@ const consumer = (index, resources = WHOLE, options = {}) =>
     ...options,
   });
 
-async function booked(count, manifests = []) {
-  start([...provisioningRequest('train', count, WHOLE), ...manifests]);
+function driftZoneA() {
+  const requirements = [{ key: 'topology.kubernetes.io/zone', operator: 'In', values: ['b'] }];
+  cluster.api.edit('NodePool', 'default', { spec: { template: { spec: { requirements } } } });
+}
+
+async function booked(count) {
+  start(provisioningRequest('train', count, WHOLE));
   await cluster.run(MINUTE);
   expect(conditions()).toEqual(PROVISIONED);
   return cluster.nodes();
@@ -56,6 +62,29 @@ describe('an atomic request', () => {
     expect(conditions()).toEqual(PROVISIONED);
     expect([zones(), request().status.provisioningClassDetails]).toEqual([['a', 'a', 'a'], { zone: 'a' }]);
     expect(cluster.api.writes.filter((write) => write.includes(' Pod/'))).toEqual([]);
+  });
+
+  test('may span zones if it asks to', async () => {
+    const topologySpreadConstraints = [
+      {
+        maxSkew: 1,
+        topologyKey: 'topology.kubernetes.io/zone',
+        whenUnsatisfiable: 'DoNotSchedule',
+        labelSelector: { matchLabels: { app: 'train' } },
+      },
+    ];
+    start(
+      provisioningRequest('train', 4, WHOLE, {
+        parameters: { topologyKey: 'none' },
+        topologySpreadConstraints,
+      }),
+    );
+    await cluster.run(MINUTE);
+    expect([conditions(), zones().sort((a, b) => a.localeCompare(b))]).toEqual([
+      PROVISIONED,
+      ['a', 'a', 'b', 'b'],
+    ]);
+    expect(request().status.provisioningClassDetails).toBeUndefined();
   });
 
   test('moves whole to the next zone', async () => {
@@ -102,12 +131,15 @@ describe('an atomic request', () => {
 describe('a booking', () => {
   test('outlasts consolidation, drift, a restart and more important pods, and goes to its consumers', async () => {
     const nodes = await booked(3);
-    cluster.api.edit('NodePool', 'default', { spec: { template: { spec: { expireAfter: '2m' } } } });
+    driftZoneA();
     await cluster.run(3 * MINUTE);
     await cluster.stop();
     cluster.start();
     cluster.apply(build.pod('urgent', WHOLE, { priority: 1000 }));
     await cluster.run(3 * MINUTE);
+    expect(cluster.condition('default-1', 'ReplacementBlocked').message).toMatch(
+      /ProvisioningRequest default\/train/,
+    );
     expect(nodes).not.toContain(nodesOf('urgent')[0]);
     expect(cluster.nodes()).toEqual([...nodes, ...nodesOf('urgent')]);
 
@@ -119,6 +151,12 @@ describe('a booking', () => {
     expect(nodesOf('train').sort()).toEqual(nodes);
     expect(conditions()).toEqual({ ...PROVISIONED, BookingExpired: 'Consumed' });
     expect([cluster.launched.size, cluster.evicted]).toEqual([4, []]);
+  });
+
+  test('shows in the status as what its node waits for, and not as pending pods', async () => {
+    await booked(1);
+    const { nodes, pending } = await statusOf(cluster.cluster.snapshot('all'), 'all');
+    expect([nodes[0].waitingFor, pending]).toEqual(['the pods of ProvisioningRequest default/train', []]);
   });
 
   test('lets other pods use the room that it leaves', async () => {
@@ -214,6 +252,16 @@ describe('a check of capacity', () => {
       'CapacityIsFound',
       launches,
     ]);
+  });
+
+  test('that waits holds up no replacement', async () => {
+    start([build.deployment('web', 1, WHOLE)]);
+    await cluster.run(MINUTE);
+    cluster.apply(...provisioningRequest('train', 3, WHOLE, { className: CHECK_CLASS }));
+    await cluster.run(SECOND);
+    driftZoneA();
+    await cluster.run(4 * MINUTE);
+    expect(zones()).toEqual(['b']);
   });
 });
 

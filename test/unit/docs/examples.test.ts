@@ -191,6 +191,8 @@ describe('offline, the built CLI', () => {
   inputs.delete('examples/azure/gpu-gallery.yaml');
   // So they do with this one, which reads its AKS cluster.
   inputs.delete('examples/azure/starter.yaml');
+  // It has only Kueue's objects.
+  inputs.delete('examples/kueue.yaml');
   it.each([...inputs])('places every pod of %s', (input) => {
     const { status, stdout, stderr } = updraft(['plan', '-f', input, '-o', 'json']);
     expect(status, stderr).toBe(0);
