@@ -4,7 +4,7 @@ import { shareOfNode } from '../capacity/prices.ts';
 import { countBalloon, type BalloonCount } from '../fleet/balloons.ts';
 import type { BalloonState, Fleet } from '../fleet/fleet.ts';
 import { priceOf } from '../fleet/prices.ts';
-import { preemptsBalloons, balloonRoomOf, type BalloonRecord } from '../model/balloon.ts';
+import { balloonRoomOf, preemptsBalloons, type BalloonRecord } from '../model/balloon.ts';
 import { digest } from '../model/digest.ts';
 import { roundPrice } from '../model/money.ts';
 import type { PodRecord } from '../model/pod-record.ts';
@@ -12,6 +12,7 @@ import type { Pod } from '../model/pod-shape.ts';
 import { quotaShortage } from '../model/quota.ts';
 import { firstShortage, subtract, sum } from '../model/resources.ts';
 import { SECOND } from '../runtime/clock.ts';
+import { holdingWantedDevices } from './balloon-devices.ts';
 import { requeueForWindows, windowStatus } from './balloon-windows.ts';
 import type { Command } from './command.ts';
 import { notReady, ready, type Report } from './statuses.ts';
@@ -48,9 +49,11 @@ function inTheWay({ hosts }: Fleet, { pods, work }: BalloonCount): PodRecord[] {
 }
 
 /** The pods to remove: those in the way, then the surplus, pending ones first. */
-function unwanted(fleet: Fleet, standing: BalloonCount): PodRecord[] {
+function unwanted(fleet: Fleet, balloon: BalloonRecord, standing: BalloonCount): PodRecord[] {
   const { pods, work, wanted } = standing;
-  const blocking = inTheWay(fleet, standing);
+  const blocking = [
+    ...new Set([...inTheWay(fleet, standing), ...holdingWantedDevices(fleet, balloon, pods)]),
+  ];
   const rest = pods.filter((pod) => !blocking.includes(pod)).reverse();
   // While the scheduler may be picking victims, removing a balloon here as well would remove one too many.
   const isPreempting = [...work.values()]
@@ -90,7 +93,7 @@ export function decideBalloon(
   const canCreate = priorityClassObstacle(fleet) === undefined;
   const isOld = ({ name }: PodRecord): boolean => canCreate && !name.startsWith(prefix);
   const count = present(fleet, state, (each) => wasDeleted(each.uid) || isOld(each));
-  const surplus = unwanted(fleet, count);
+  const surplus = unwanted(fleet, state.balloon, count);
   const old = state.pods.filter((each) => isOld(each) && !each.deletedAt && !wasDeleted(each.uid));
   const missing = Math.min(MOST_CREATED_A_PASS, count.wanted - count.pods.length + surplus.length);
   const commands = [...old, ...surplus].map((each): Command => ({ kind: 'delete-pod', pod: each }));

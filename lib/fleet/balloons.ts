@@ -6,6 +6,7 @@ import type { PodRecord } from '../model/pod-record.ts';
 import { firstShortage, subtract, sum, type Resources } from '../model/resources.ts';
 import type { Planner } from '../planner/planner.ts';
 import { planFor } from './demand.ts';
+import { allGetDevices } from './device-fit.ts';
 import { hostOf, type BalloonState, type Fleet } from './fleet.ts';
 import { assignmentOf, closed, type Assignment, type StateNode } from './state-nodes.ts';
 
@@ -63,7 +64,8 @@ function without(target: StateNode, pods: readonly PodRecord[], room: Resources 
   for (const { shape } of pods) residents.splice(residents.indexOf(shape), 1);
   const used = subtract(target.node.used, sum([requestsOf(pods), room]));
   const assigned = target.assigned.filter((pod) => !pods.includes(pod));
-  return { ...target, assigned, node: { ...target.node, used, residents } };
+  const vacating = [...(target.vacating ?? []), ...pods];
+  return { ...target, assigned, vacating, node: { ...target.node, used, residents } };
 }
 
 /**
@@ -117,7 +119,8 @@ export async function lendRoom(fleet: Fleet, planner: Planner): Promise<Loan> {
       if (!target) continue;
       const guests = planned.flatMap(({ id }) => byId.get(id) ?? []);
       for (const balloon of balloonsOn(target)) {
-        if (!firstShortage(requestsOf(guests), subtract(target.node.allocatable, target.node.used))) break;
+        const free = subtract(target.node.allocatable, target.node.used);
+        if (!firstShortage(requestsOf(guests), free) && allGetDevices(fleet, guests, target)) break;
         if (target.assigned.includes(balloon)) victims.set(balloon, guests);
         spent.set(balloon, name);
         target = without(target, [balloon]);
