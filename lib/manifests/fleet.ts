@@ -18,6 +18,7 @@ import { attachLimitsOf } from '../model/storage.ts';
 import { runsDaemon } from '../planner/daemons.ts';
 import type { Snapshot } from '../planner/types.ts';
 import { evictionLookups } from './evictions.ts';
+import { inputGangObjects } from './gang-owners.ts';
 import type { Manifests } from './manifests.ts';
 import { daemonPod, inputPods } from './pods.ts';
 import type { ResolvedPool } from './pools.ts';
@@ -166,6 +167,7 @@ export function fleetFrom(
       storageClasses: storage.classes,
       attachLimits: new Map(manifests.csiNodes.map((each) => [each.metadata.name, attachLimitsOf(each)])),
       gangMembers: new Map(manifests.pods.map((pod, index) => [String(index), memberRecord(pod)])),
+      gangObjects: inputGangObjects(manifests),
       ...evictionLookups(manifests, pods),
       quotas: new Map(),
       priorityClasses: new Map(),

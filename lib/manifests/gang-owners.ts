@@ -1,5 +1,5 @@
 // JobSets, LeaderWorkerSets, Kubeflow's jobs and Volcano's, as the workloads that they would make.
-import type { z } from 'zod';
+import { z } from 'zod';
 import {
   groupName,
   rolesOf,
@@ -7,10 +7,12 @@ import {
   type GangOwnerKind,
   type GroupTemplate,
 } from '../api/gang-owners.ts';
+import type { PodGroupKind, PodGroupRecord } from '../api/pod-groups.ts';
+import { gangOwnerId, roleId, tallyKeys, type GangObjects } from '../fleet/gang-members.ts';
 import { LeaderWorkerKey } from '../model/gang-markers.ts';
 import type { Labels } from '../model/labels.ts';
 import type { Scale } from './autoscalers.ts';
-import type { CoreMetadata } from './core-schemas.ts';
+import { coreMetadata, type CoreMetadata } from './core-schemas.ts';
 import type { Located, Manifests } from './manifests.ts';
 import { InputError, LIMITS, type Warn } from './problems.ts';
 import type { Workload } from './workloads.ts';
@@ -22,6 +24,34 @@ export interface InputGangOwner {
 
 export function inputGangOwner({ schema }: GangOwnerKind): z.ZodType<InputGangOwner> {
   return schema.transform((owner) => ({ owner, metadata: { name: owner.name, namespace: owner.namespace } }));
+}
+
+export interface InputPodGroup {
+  readonly metadata: CoreMetadata;
+  readonly records: readonly PodGroupRecord[];
+}
+
+export function inputPodGroup({ schema }: PodGroupKind): z.ZodType<InputPodGroup> {
+  return z.intersection(
+    z.object({ metadata: coreMetadata }),
+    schema.transform((records) => ({ records })),
+  );
+}
+
+/** How many of the pods there are in each gang, and in each role of an owner. */
+function tally(pods: Manifests['pods']): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const key of pods.flatMap(tallyKeys)) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return counts;
+}
+
+/** What the input says of its gangs, beside their pods. */
+export function inputGangObjects({ gangOwners, podGroups, pods }: Manifests): GangObjects {
+  return {
+    owners: new Map(gangOwners.map(({ owner }) => [gangOwnerId(owner.namespace, owner), owner])),
+    podGroups: new Map(podGroups.flatMap(({ records }) => records.map((each) => [each.id, each]))),
+    succeeded: tally(pods.filter(({ status }) => status?.phase === 'Succeeded')),
+  };
 }
 
 /** What an object is part of, as `Kind/namespace/name` with the kind of a `GangOwner`. A group's copy has its own name. */
@@ -44,8 +74,9 @@ function scaled(owner: GangOwner, group: GroupTemplate, scale: Scale): GroupTemp
 }
 
 /**
- * `unexpanded`, the workloads that have no pods yet, with one more for each role of each group that has not started. A group has started if the
- * input has a pod of it, or for a JobSet its Job. Until then, its owner speaks for any StatefulSet or Job of its own.
+ * Adds a workload for each role of each group that has not started to `unexpanded`, the workloads that have no pods yet.
+ * A group has started if the input has a pod of it, or for a JobSet its Job. Until then, its owner speaks for any
+ * StatefulSet or Job of its own.
  * Throws an InputError.
  */
 export function withGangWorkloads(
@@ -59,6 +90,7 @@ export function withGangWorkloads(
     ...pods.map(({ metadata }) => partOf(metadata, metadata.labels)),
     ...workloads.map(({ kind, metadata }) => kind === 'Job' && `Job/${metadata.namespace}/${metadata.name}`),
   ]);
+  const existing = tally(pods);
   const spokenFor = new Set<string | undefined>();
   const added: Located<Workload>[] = [];
   let total = 0;
@@ -72,7 +104,8 @@ export function withGangWorkloads(
       for (let index = 0; size > 0 && index < group.replicas; index++) {
         const name = groupName(owner, group, index);
         const id = `${kind === 'JobSet' ? 'Job' : kind}/${namespace}/${name}`;
-        if (started.has(id)) continue;
+        // A leader's workers may be created only once it runs, so such a group is filled up.
+        if (started.has(id) && kind !== 'LeaderWorkerSet') continue;
         if (group.runsLater) {
           warn(() =>
             origin.remark([], `${group.name} starts only once other Jobs have finished, so it is left out`),
@@ -87,6 +120,8 @@ export function withGangWorkloads(
         total += size;
         spokenFor.add(id);
         for (const { role, template, count, countField } of rolesOf(owner, group, index)) {
+          const present =
+            existing.get(roleId(namespace, { ...owner, template: group.name, index, role })) ?? 0;
           const podName = kind === 'JobSet' ? name : `${name}-${role}`;
           added.push({
             kind,
@@ -94,7 +129,7 @@ export function withGangWorkloads(
             metadata: { name: owner.name, namespace },
             podName,
             template,
-            count,
+            count: count - present,
             countField,
           });
         }

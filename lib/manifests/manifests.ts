@@ -9,6 +9,7 @@ import { API_VERSION, type Kind } from '../api/kind.ts';
 import { NODE_CLASS_KINDS, type NodeClass } from '../api/node-class.ts';
 import { NodeOverlays, type NodeOverlay } from '../api/node-overlay.ts';
 import { NodePools, type NodePool } from '../api/node-pool.ts';
+import { POD_GROUP_KINDS } from '../api/pod-groups.ts';
 import { GROUP } from '../model/labels.ts';
 import { didYouMean } from '../model/messages.ts';
 import { horizontalPodAutoscaler, scaledObject, type Autoscaler } from './autoscalers.ts';
@@ -17,7 +18,7 @@ import { buffer, bufferBalloons, type InputBuffer } from './buffers.ts';
 import { conform, tidied } from './conform.ts';
 import * as core from './core-schemas.ts';
 import { fieldAt, isMapping, type Source } from './document.ts';
-import { inputGangOwner, type InputGangOwner } from './gang-owners.ts';
+import { inputGangOwner, inputPodGroup, type InputGangOwner, type InputPodGroup } from './gang-owners.ts';
 import { translatedForPlan } from './karpenter/for-plan.ts';
 import { isTranslatable } from './karpenter/translate.ts';
 import { rawObjects, type Origin, type RawObject } from './objects.ts';
@@ -42,6 +43,7 @@ export interface Manifests {
   readonly workloads: Located<Workload>[];
   readonly autoscalers: Located<Autoscaler>[];
   readonly gangOwners: Located<InputGangOwner>[];
+  readonly podGroups: Located<InputPodGroup>[];
   readonly podBudgets: Located<z.output<typeof core.podDisruptionBudget>>[];
   readonly daemonSets: Located<z.output<typeof core.daemonSet>>[];
   readonly priorityClasses: Located<z.output<typeof core.priorityClass>>[];
@@ -63,6 +65,8 @@ interface Named {
 interface Reader extends ReadKind {
   /** Tells apart two versions of a kind that mean different things. */
   readonly apiVersion?: string;
+  /** Other versions have other fields, and are skipped. */
+  readonly isExact?: boolean;
   readonly namespaced: boolean;
   /** Checks the object and files it. Throws an InputError. */
   readonly read: (raw: RawObject, warn: Warn) => Named;
@@ -162,6 +166,9 @@ function readers(all: Manifests): Reader[] {
     reader(inNamespace('CronJob', 'batch'), core.cronJob.transform(fromCronJob), all.workloads),
     reader(inNamespace('HorizontalPodAutoscaler', 'autoscaling'), horizontalPodAutoscaler, all.autoscalers),
     reader(foreign({ apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' }), scaledObject, all.autoscalers),
+    ...POD_GROUP_KINDS.map((type) =>
+      reader({ ...foreign(type), isExact: true }, inputPodGroup(type), all.podGroups),
+    ),
     reader(foreign(CapacityBuffers), buffer, all.buffers),
     ...GANG_OWNER_KINDS.map((type) => reader(foreign(type), inputGangOwner(type), all.gangOwners, withName)),
     reader(inNamespace('DaemonSet', 'apps', 'extensions'), core.daemonSet, all.daemonSets),
@@ -184,7 +191,7 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
     pools: [], overlays: [], catalogs: [], nodeClasses: [], nodes: [], pods: [], workloads: [],
     daemonSets: [], priorityClasses: [], runtimeClasses: [], limitRanges: [], namespaces: [], podBudgets: [],
     volumeClaims: [], volumes: [], storageClasses: [], csiNodes: [], balloons: [], autoscalers: [], others: [],
-    buffers: [], gangOwners: [],
+    buffers: [], gangOwners: [], podGroups: [],
   };
   const known = readers(all);
   const origins = new Map<string, Origin>();
@@ -204,7 +211,9 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
     const candidates = known.filter(
       (each) => each.kind === kind && (group === undefined || each.groups.includes(group)),
     );
-    const type = candidates.find(({ apiVersion }) => apiVersion === raw.value.apiVersion) ?? candidates[0];
+    const type =
+      candidates.find(({ apiVersion }) => apiVersion === raw.value.apiVersion) ??
+      candidates.find(({ isExact }) => !isExact);
     if (!type) {
       all.others.push(raw);
       return passOver(raw, known, warn);

@@ -1,5 +1,6 @@
 import { mutatedPod } from '../admission/mutate-pod.ts';
 import { TEMPLATE_HASH } from '../model/deployment.ts';
+import { GANG_BY_ANNOTATION } from '../model/gang.ts';
 import { controllerOf, podRecord, type PodRecord } from '../model/pod-record.ts';
 import { daemonShape, sharingKey, type PodShape } from '../model/pod-shape.ts';
 import { volumeClaimRecord } from '../model/storage.ts';
@@ -109,7 +110,7 @@ export function inputPods(manifests: Manifests, warn: Warn): { pods: PodRecord[]
     const { namespace } = metadata;
     const admitted = admit(template.spec, namespace);
     // A label for each pod makes a shape for each, so it is given only where a gang is told by it.
-    const indexLabel = 'updraft.dev/gang-by' in (template.metadata.annotations ?? {}) && workload.indexLabel;
+    const indexLabel = GANG_BY_ANNOTATION in (template.metadata.annotations ?? {}) && workload.indexLabel;
     const recordOf = (name: string, index: number): PodRecord => {
       const labels = indexLabel
         ? { ...template.metadata.labels, [indexLabel]: String(index) }

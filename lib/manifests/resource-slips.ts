@@ -1,3 +1,4 @@
+import type { RoleTemplate } from '../api/gang-owners.ts';
 import type { PodTemplate } from '../api/pod-schema.ts';
 import { isMeasuredInBytes, parseMilli } from '../model/quantity.ts';
 import { isExtended, isHugepages } from '../model/resources.ts';
@@ -38,11 +39,26 @@ function resourceSlips(spec: PodTemplate['spec'], at: FieldPath): FieldProblem[]
   );
 }
 
+/** Each role's template lies beside its count. A leader that has none of its own shares the workers'. */
+function rolesWritten(
+  kind: string,
+  roles: readonly RoleTemplate[],
+): { spec: PodTemplate['spec']; at: FieldPath }[] {
+  const bySpec = new Map(roles.map((each) => [each.template.spec, each]));
+  return [...bySpec].map(([spec, { role, countField }]) => ({
+    spec,
+    at: [...countField.slice(0, -1), kind === 'LeaderWorkerSet' ? `${role}Template` : 'template', 'spec'],
+  }));
+}
+
 /** What has a uid comes from a cluster, which took it. */
 const isNew = ({ metadata }: { metadata: { uid?: string } }): boolean => !metadata.uid;
 
 /** Points out amounts that can be planned as they are written, but cannot be what was meant. */
-export function warnOfResourceSlips({ pods, workloads, daemonSets }: Manifests, warn: Warn): void {
+export function warnOfResourceSlips(
+  { pods, workloads, daemonSets, gangOwners }: Manifests,
+  warn: Warn,
+): void {
   const inTemplate = ['spec', 'template', 'spec'];
   const specs = [
     ...pods.filter(isNew).map(({ origin, spec }) => ({ origin, spec, at: ['spec'] })),
@@ -54,6 +70,11 @@ export function warnOfResourceSlips({ pods, workloads, daemonSets }: Manifests, 
       spec: template.spec,
       at: kind === 'CronJob' ? ['spec', 'jobTemplate', ...inTemplate] : inTemplate,
     })),
+    ...gangOwners.flatMap(({ origin, owner }) =>
+      owner.groups.flatMap(({ roles }) =>
+        rolesWritten(owner.kind, roles).map((role) => ({ origin, ...role })),
+      ),
+    ),
   ];
   for (const { origin, spec, at } of specs) {
     for (const { path, message } of resourceSlips(spec, at)) warn(() => origin.remark(path, message));

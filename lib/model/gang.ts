@@ -8,7 +8,7 @@ import type { Wire } from './wire.ts';
 
 export const GANG_LABEL = 'updraft.dev/gang';
 export const GANG_SIZE_ANNOTATION = 'updraft.dev/gang-size';
-const GANG_BY_ANNOTATION = 'updraft.dev/gang-by';
+export const GANG_BY_ANNOTATION = 'updraft.dev/gang-by';
 export const GANG_TOPOLOGY_ANNOTATION = 'updraft.dev/gang-topology';
 /** The value of that annotation which lets members go anywhere. */
 export const ANY_TOPOLOGY = 'none';

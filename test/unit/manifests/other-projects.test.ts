@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { plan } from '../../../lib/planner/plan.ts';
 import { capacityBuffer, namedTemplate } from '../../support/buffers.ts';
 import { balloon, deployment, job, pod, podTemplate } from '../../support/builders.ts';
 import { snapshotOf } from '../../support/snapshot.ts';
@@ -8,6 +9,7 @@ function read(...objects) {
   const text = stringify(objects, { aliasDuplicateObjects: false });
   const { snapshot, warnings } = snapshotOf([{ name: 'in.yaml', text }]);
   return {
+    snapshot,
     pods: snapshot.pods,
     names: snapshot.pods.map(({ id }) => id.replace('default/', '')).sort(),
     warnings: warnings.filter((each) => each.startsWith('in.yaml')),
@@ -84,6 +86,24 @@ test('Jobs that run only after others are left out, and a huge count is refused'
   expect(() => read(jobSet(jobs('a', 1e9, 1)))).toThrow('over the limit');
 });
 
+test.each([
+  [3, 3],
+  [4, 0],
+])('under a PodGroup of %i, the plan places %i of three pods', (minMember, placed) => {
+  const group = object('scheduling.x-k8s.io/v1alpha1', 'PodGroup', { minMember, minResources: { cpu: 3 } });
+  const members = job('members', 3, { cpu: 1 }, { labels: { 'scheduling.x-k8s.io/pod-group': 'train' } });
+  const { snapshot, warnings } = read(group, members);
+  expect([3 - plan(snapshot).unplaced.length, warnings]).toEqual([placed, []]);
+});
+
+test("a slip in an owner's template is pointed out where it is", () => {
+  const slipped = leaderWorkerSet(1);
+  slipped.spec.leaderWorkerTemplate.workerTemplate = podTemplate('w', { memory: '512m' });
+  expect(read(slipped).warnings).toEqual([
+    expect.stringMatching(/workerTemplate\.spec\.containers\[0\].*Did you mean 512Mi/),
+  ]);
+});
+
 describe('a dump counts nothing twice', () => {
   const set = jobSet(jobs('w', 2, 1));
   const first = ownedBy(set, job('train-w-0', 1, { cpu: 1 }));
@@ -93,7 +113,11 @@ describe('a dump counts nothing twice', () => {
     ...deployment('train', 1, { cpu: 1 }, { labels: ofSet }),
     kind: 'StatefulSet',
   });
-  const leader = real(leaders, { ...ofSet, 'leaderworkerset.sigs.k8s.io/group-index': '0' });
+  const leader = real(leaders, {
+    ...ofSet,
+    'leaderworkerset.sigs.k8s.io/group-index': '0',
+    'leaderworkerset.sigs.k8s.io/worker-index': '0',
+  });
 
   test.each([
     ['a JobSet and a Job', [set, first], ['train-w-0-0', 'train-w-1-0']],
@@ -105,9 +129,9 @@ describe('a dump counts nothing twice', () => {
       ['train-0-leader-0', 'train-0-worker-0'],
     ],
     [
-      'a LeaderWorkerSet and one group',
+      'a LeaderWorkerSet and one leader',
       [leaderWorkerSet(2), leaders, leader],
-      ['real', 'train-1-leader-0', 'train-1-worker-0'],
+      ['real', 'train-0-worker-0', 'train-1-leader-0', 'train-1-worker-0'],
     ],
     ['a PyTorchJob and a pod', [pyTorchJob, real(pyTorchJob)], ['real']],
     [
