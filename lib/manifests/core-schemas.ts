@@ -43,6 +43,7 @@ export const coreMetadata = z
         [DELETION_COST_ANNOTATION]: z.string(),
         [ADVERTISED_ANNOTATION]: z.string(),
         'kubernetes.io/config.mirror': z.string(),
+        'resource.kubernetes.io/pod-claim-name': z.string(),
         'storageclass.kubernetes.io/is-default-class': z.string(),
       })
       .partial()

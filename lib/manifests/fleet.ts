@@ -1,5 +1,6 @@
 import { describeConflict } from '../admission/kind-warnings.ts';
 import { imagesByArch } from '../capacity/cached-images.ts';
+import type { HostDevices } from '../capacity/node-view.ts';
 import { compileOverlays } from '../capacity/overlay.ts';
 import { overlayEffects } from '../capacity/overlay-effects.ts';
 import { poolShapes } from '../capacity/pool-shapes.ts';
@@ -17,6 +18,7 @@ import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import { attachLimitsOf } from '../model/storage.ts';
 import { runsDaemon } from '../planner/daemons.ts';
 import type { Snapshot } from '../planner/types.ts';
+import { inputDevices } from './devices.ts';
 import { evictionLookups } from './evictions.ts';
 import { inputGangObjects } from './gang-owners.ts';
 import type { Manifests } from './manifests.ts';
@@ -71,6 +73,7 @@ function inputHost(
   pods: readonly PodRecord[],
   fleet: Pick<Fleet, 'pools' | 'overlays'>,
   daemons: readonly PodRecord[],
+  devices: HostDevices,
 ): Host {
   const record = nodeRecord(written);
   // A Node that was written by hand has no conditions.
@@ -78,7 +81,7 @@ function inputHost(
   const labels = canonicalLabels(node.labels);
   const provenance = provenanceOf(fleet, labels, labels[Label.nodePool]);
   const hostWith = (all: readonly PodRecord[]): Host =>
-    new Host(node, undefined, all, fleet.overlays.effectsOf, provenance);
+    new Host(node, undefined, all, fleet.overlays.effectsOf, provenance, devices);
   const [present, { allocatable }] = [new Set(pods.map(ownerId)), hostWith(pods).view];
   const coming = daemons.filter(
     (pod) => !present.has(ownerId(pod)) && runsDaemon({ ...node, allocatable }, pod.shape),
@@ -136,8 +139,15 @@ export function fleetFrom(
   }));
   const pools = new Map(states.map((state) => [state.name, state]));
   const daemons = daemonSets.map(daemonPod);
+  const { dra, devicesOn } = inputDevices(manifests, bound, warn);
   const hosts = manifests.nodes.map((node) =>
-    inputHost(node, bound.get(node.metadata.name) ?? [], { pools, overlays }, daemons),
+    inputHost(
+      node,
+      bound.get(node.metadata.name) ?? [],
+      { pools, overlays },
+      daemons,
+      devicesOn(node.metadata.name),
+    ),
   );
   for (const state of states) warnOfPool(state, hosts, warn);
 
@@ -152,6 +162,7 @@ export function fleetFrom(
     daemonSets,
     pools,
     overlays,
+    dra,
     balloons: new Map(),
     refusalOf: () => undefined,
     history: NO_HISTORY,

@@ -17,6 +17,7 @@ import { balloon, type InputBalloon } from './balloons.ts';
 import { buffer, bufferBalloons, type InputBuffer } from './buffers.ts';
 import { conform, tidied } from './conform.ts';
 import * as core from './core-schemas.ts';
+import * as dra from './device-schemas.ts';
 import { fieldAt, isMapping, type Source } from './document.ts';
 import { inputGangOwner, inputPodGroup, type InputGangOwner, type InputPodGroup } from './gang-owners.ts';
 import { translatedForPlan } from './karpenter/for-plan.ts';
@@ -54,6 +55,10 @@ export interface Manifests {
   readonly volumes: Located<z.output<typeof core.volume>>[];
   readonly storageClasses: Located<z.output<typeof core.storageClass>>[];
   readonly csiNodes: Located<z.output<typeof core.csiNode>>[];
+  readonly deviceClasses: Located<z.output<typeof dra.deviceClass>>[];
+  readonly resourceClaims: Located<z.output<typeof dra.resourceClaim>>[];
+  readonly claimTemplates: Located<z.output<typeof dra.claimTemplate>>[];
+  readonly resourceSlices: Located<z.output<typeof dra.resourceSlice>>[];
   /** Unchecked objects of every other kind, for the providers: Secrets, ConfigMaps, templates. */
   readonly others: RawObject[];
 }
@@ -181,6 +186,10 @@ function readers(all: Manifests): Reader[] {
     reader(inCluster('PersistentVolume', ''), core.volume, all.volumes),
     reader(inCluster('StorageClass', 'storage.k8s.io'), core.storageClass, all.storageClasses),
     reader(inCluster('CSINode', 'storage.k8s.io'), core.csiNode, all.csiNodes),
+    reader(inCluster('DeviceClass', 'resource.k8s.io'), dra.deviceClass, all.deviceClasses),
+    reader(inNamespace('ResourceClaim', 'resource.k8s.io'), dra.resourceClaim, all.resourceClaims),
+    reader(inNamespace('ResourceClaimTemplate', 'resource.k8s.io'), dra.claimTemplate, all.claimTemplates),
+    reader(inCluster('ResourceSlice', 'resource.k8s.io'), dra.resourceSlice, all.resourceSlices),
   ];
 }
 
@@ -190,6 +199,7 @@ export function readManifests(sources: readonly Source[], warn: Warn): Manifests
   const all: Manifests = {
     pools: [], overlays: [], catalogs: [], nodeClasses: [], nodes: [], pods: [], workloads: [],
     daemonSets: [], priorityClasses: [], runtimeClasses: [], limitRanges: [], namespaces: [], podBudgets: [],
+    deviceClasses: [], resourceClaims: [], claimTemplates: [], resourceSlices: [],
     volumeClaims: [], volumes: [], storageClasses: [], csiNodes: [], balloons: [], autoscalers: [], others: [],
     buffers: [], gangOwners: [], podGroups: [],
   };

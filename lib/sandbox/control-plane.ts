@@ -31,6 +31,7 @@ export interface ControlPlaneOptions {
   /** The authority behind a serving certificate that `apiServerArgs` names. Otherwise the server signs its own. */
   caFile?: string;
   apiServerArgs?: readonly string[];
+  schedulerArgs?: readonly string[];
   controllerManagerArgs?: readonly string[];
   binaries?: KubeBinaries;
   clock?: Clock;
@@ -134,6 +135,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     const config = join(dir, 'kube-scheduler.yaml');
     writePrivately(config, stringify(schedulerConfig(kubeconfig, extender)));
     const args = schedulerArgs(config, await versionOf(binaries['kube-scheduler']));
+    args.push(...(options.schedulerArgs ?? []));
     // With no port to ask, its log is the only sign that it accepted the configuration.
     await run('kube-scheduler', args, (child) => child.output().includes('Starting Kubernetes Scheduler'));
   }

@@ -8,3 +8,6 @@ export const KUBE_MINOR = Number(
 
 /** Before 1.33, the API server does not tell its service range, so users give `--service-cidr`. */
 export const HAS_SERVICE_CIDRS = KUBE_MINOR >= 33;
+
+/** resource.k8s.io/v1 came with 1.34. */
+export const HAS_DRA = KUBE_MINOR >= 34;

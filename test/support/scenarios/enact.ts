@@ -1,20 +1,30 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { Nodes, Pods } from '../../../lib/kube/builtin-types.ts';
+import { Nodes, Pods, ResourceClaims } from '../../../lib/kube/builtin-types.ts';
+import { isNotFound } from '../../../lib/kube/errors.ts';
 import { refOf } from '../../../lib/kube/resource-type.ts';
 import { EXTENDER_RESOURCE } from '../../../lib/model/labels.ts';
 import { named, ofKind } from '../checker/pods.ts';
 import { layoutOf, worldOf } from '../checker/world.ts';
 import { until } from '../wait.ts';
+import { slicesFor } from './device-scenario.ts';
 import { nodeObjects } from './supply.ts';
 
 const SOON = { interval: 10, timeout: 30_000 };
-const STANDING = ['NodeOverlay', 'PersistentVolume', 'PersistentVolumeClaim'];
+const STANDING = [
+  'NodeOverlay',
+  'PersistentVolume',
+  'PersistentVolumeClaim',
+  'DeviceClass',
+  'ResourceClaimTemplate',
+  'ResourceClaim',
+];
 
 const providerID = (name) => `scenario:///${name}`;
 
 /** The steps by which a kubelet would bring up a node. */
-function nodeSteps({ client, create }) {
+function nodeSteps({ client, create }, objects) {
   return {
+    publish: ({ name, instanceType }) => Promise.all(slicesFor(objects, name, instanceType).map(create)),
     /** The API server gives it the not-ready taint. */
     async register([node, csiNode]) {
       await create(csiNode);
@@ -31,11 +41,14 @@ const runsAll = ({ cluster }, { name, pods }) =>
 async function standUp(steered, steps, objects, existing) {
   const { create } = steered;
   await Promise.all(objects.filter(({ kind }) => STANDING.includes(kind)).map(create));
+  for (const { metadata, status } of ofKind(objects, 'ResourceClaim'))
+    if (status) await steered.client.patch(ResourceClaims, metadata, { status }, { subresource: 'status' });
   for (const { name } of existing) {
     const pair = [named(objects, 'Node', name), named(objects, 'CSINode', name)];
     await steps.register(pair);
     await steps.ready(pair);
   }
+  await Promise.all(ofKind(objects, 'ResourceSlice').map(create));
   const residents = ofKind(objects, 'Pod').filter(({ spec }) => spec.nodeName);
   await Promise.all([...residents, ...ofKind(objects, 'DaemonSet')].map(create));
   await until('the pods of the existing nodes', () => existing.every((node) => runsAll(steered, node)), SOON);
@@ -53,7 +66,7 @@ async function arrive(steps, launched, random) {
   const remaining = new Map(
     launched.map((node) => {
       const pair = nodeObjects(node.name, node);
-      return [node, [() => steps.register(pair), () => steps.ready(pair)]];
+      return [node, [() => steps.register(pair), () => steps.ready(pair).then(() => steps.publish(node))]];
     }),
   );
   const order = random.pick([
@@ -78,13 +91,37 @@ async function complaints({ client, cluster }, ids) {
   return Promise.all(ids.filter((id) => !isPlaced(cluster.caches.pods.get(id))).map(complaint));
 }
 
-async function clear({ client, cluster, deleteCreated }) {
+/** The pods that were bound without an allocated claim for each one that they name. */
+async function unallocated({ client }, ids) {
+  const [pods, claims] = await Promise.all([client.list(Pods), client.list(ResourceClaims)]);
+  return pods.flatMap(({ metadata: { namespace, name, uid }, spec }) => {
+    const held = claims.filter(
+      ({ status }) => status.allocation && status.reservedFor?.some((each) => each.uid === uid),
+    );
+    const isShort = ids.includes(`${namespace}/${name}`) && held.length < (spec.resourceClaims?.length ?? 0);
+    return isShort ? `${namespace}/${name} has only ${held.length} allocated claims` : [];
+  });
+}
+
+/** Claims are removed here, since their controller would take longer. It returns how many there were. */
+async function clearClaims(client) {
+  const claims = await client.list(ResourceClaims);
+  for (const { metadata } of claims) {
+    await client.delete(ResourceClaims, metadata);
+    await client.patch(ResourceClaims, metadata, { metadata: { finalizers: null } }).catch((error) => {
+      if (!isNotFound(error)) throw error;
+    });
+  }
+  return claims.length;
+}
+
+async function clear({ client, cluster, deleteCreated }, usesDevices) {
   await deleteCreated();
   const isEmpty = async () => {
     const pods = await client.list(Pods);
     await Promise.all(pods.map(({ metadata }) => client.delete(Pods, metadata, { gracePeriodSeconds: 0 })));
     const seen = ['pods', 'nodes', 'overlays'].flatMap((kind) => [...cluster.caches[kind].keys()]);
-    return pods.length + seen.length === 0;
+    return pods.length + seen.length + (usesDevices ? await clearClaims(client) : 0) === 0;
   };
   await until('an empty cluster', isEmpty, SOON);
 }
@@ -96,9 +133,10 @@ async function clear({ client, cluster, deleteCreated }) {
  */
 export async function enact(steered, objects, plan, random, patience = 25_000): Promise<string[]> {
   const { client, cluster, create } = steered;
-  const steps = nodeSteps(steered);
+  const steps = nodeSteps(steered, objects);
   const { existing, launched } = layoutOf(worldOf(objects), plan.json);
   const ids = [...existing, ...launched].flatMap(({ planned }) => planned.map(({ id }) => id));
+  const usesDevices = ofKind(objects, 'DeviceClass').length > 0;
   try {
     await standUp(steered, steps, objects, existing);
     for (const { name, planned } of [...existing, ...launched])
@@ -126,8 +164,9 @@ export async function enact(steered, objects, plan, random, patience = 25_000): 
     return [
       ...short().map(({ name, pods }) => `${name} does not run ${daemonsOn(pods)} DaemonSet pods`),
       ...(await complaints(steered, [...ids, ...residents])),
+      ...(usesDevices ? await unallocated(steered, ids) : []),
     ];
   } finally {
-    await clear(steered);
+    await clear(steered, usesDevices);
   }
 }

@@ -16,6 +16,7 @@ import { startTestControlPlane } from '../control-plane.ts';
 import { BOUND, diskIn } from './demand.ts';
 import { FIXTURES } from './fixtures.ts';
 import { issueStandalone } from '../certificates.ts';
+import { HAS_DRA } from '../kube-version.ts';
 
 const typeOf = ({ apiVersion, kind, metadata }) => ({
   apiVersion,
@@ -70,11 +71,14 @@ function pinning(nodeOf: Map<string, string>) {
 
 /** A real control plane whose scheduler keeps each pod to its node in `nodeOf`. No worker runs, so nothing mends a bad plan. */
 export async function startSteeredCluster() {
+  // It is on by default only from 1.36.
+  const gates = HAS_DRA ? ['--feature-gates=DRAExtendedResource=true'] : [];
   const plane = await startTestControlPlane({
     controllerManager: true,
     controllerManagerArgs: VOLUME_CONTROLLERS.map((name) => `--controllers=-${name}-controller`),
     // The finalizers of the second would only slow the clearing between scenarios.
-    apiServerArgs: ['--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection'],
+    apiServerArgs: ['--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection', ...gates],
+    schedulerArgs: gates,
   });
   const { client } = plane;
   const running = new AbortController();

@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { deployment, dumpedNode, dumpedPod, pod, pool } from '../../support/builders.ts';
+import { ask, claimTemplate, deviceClass, DRIVER, fromTemplate } from '../../support/device-objects.ts';
 import { LAB, yaml } from '../manifests/reading.ts';
 
 const cwd = new URL('../../../', import.meta.url);
@@ -25,6 +26,19 @@ test('the examples, planned together, each get their own nodes', () => {
   expect(types('sliced-gpus')).toEqual(['g4dn.xlarge', 'g4dn.xlarge']);
   for (const node of nodes)
     expect(node.pods).toEqual(node.pods.map(() => expect.stringContaining(node.pool.split('-')[0])));
+});
+
+test('a pod with a device claim gets the GPU type that it names, with no pool or overlay given', () => {
+  const nodeSelector = { 'node.kubernetes.io/instance-type': 'g6.xlarge' };
+  const { status, stdout } = updraft('plan -f - -o json', [
+    { ...deviceClass(DRIVER), spec: {} },
+    claimTemplate('one-gpu', [ask()]),
+    pod('dra', { cpu: 1 }, { nodeSelector, ...fromTemplate('one-gpu') }),
+  ]);
+  expect([status, JSON.parse(stdout).nodes]).toMatchObject([
+    0,
+    [{ instanceType: 'g6.xlarge', pods: ['default/dra'] }],
+  ]);
 });
 
 test('a pod with no place gives status 3 and the reason, a line for each pool', () => {
