@@ -13,13 +13,13 @@ import {
   type MatchedDraws,
 } from './margins.ts';
 import { notModelled, type Alternative, type DeviceRequest, type Need } from './needs.ts';
-import type { SelectorFault, Selectors } from './selectors.ts';
+import type { SelectorFault, DeviceSelectors } from './selectors.ts';
 
 /** Kubernetes allocates no more to one claim. */
 const MOST_DEVICES_A_CLAIM = 32;
 const MOST_COMBINATIONS = 64;
 
-export interface Inventory {
+export interface DeviceInventory {
   readonly all: readonly Device[];
   readonly inUse: ReadonlySet<number>;
   readonly allocatable: Resources;
@@ -61,7 +61,7 @@ export function selects(
   { classSelectors, selectors: own }: Alternative,
   device: Device,
   namespace: string,
-  selectors: Selectors,
+  selectors: DeviceSelectors,
 ): boolean | SelectorFault {
   for (const [index, expression] of [...classSelectors, ...own].entries()) {
     const verdict = selectors.test(expression, device, index < classSelectors.length ? '' : namespace);
@@ -73,7 +73,7 @@ export function selects(
 function choiceOf(
   request: DeviceRequest,
   alternative: Alternative,
-  { all, inUse }: Inventory,
+  { all, inUse }: DeviceInventory,
   test: (alternative: Alternative, device: Device) => boolean | SelectorFault,
 ): Choice | DeviceShortfall {
   const { count, adminAccess, tolerations, deviceClass, selectors, matching } = alternative;
@@ -166,7 +166,7 @@ function matchedUp(choices: readonly Choice[], all: readonly Device[]): Draws | 
 function allocationOf(
   choices: readonly Choice[],
   need: Need,
-  { all, allocatable }: Inventory,
+  { all, allocatable }: DeviceInventory,
 ): Allocation | DeviceShortfall {
   for (const ofClaim of groupBy(choices, ({ request }) => request.owner)) {
     const count = total(ofClaim, (choice) => choice.count);
@@ -211,8 +211,8 @@ function* combinations<T>([first, ...rest]: readonly (readonly T[])[]): Generato
 /** Takes the first alternatives that can be allocated together, as the scheduler does. */
 export function allocate(
   need: Need,
-  inventory: Inventory,
-  selectors: Selectors,
+  inventory: DeviceInventory,
+  selectors: DeviceSelectors,
 ): Allocation | DeviceShortfall {
   const test = (alternative: Alternative, device: Device): boolean | SelectorFault =>
     selects(alternative, device, need.namespace, selectors);

@@ -28,7 +28,7 @@ class Quantity {
 }
 
 /** Takes steps from the evaluation's allowance, and throws once that is spent. */
-export type Charge = (steps: number) => void;
+export type ChargeSteps = (steps: number) => void;
 
 export interface CelEnvironment {
   /** Throws if the expression is not valid. So does the function that it returns, if an evaluation fails. */
@@ -44,7 +44,7 @@ function succeeds(attempt: () => unknown): boolean {
   }
 }
 
-function addMetering(env: Cel.Environment, charge: Charge): void {
+function addMetering(env: Cel.Environment, charge: ChargeSteps): void {
   function sized(value: unknown): unknown {
     const isText = typeof value === 'string' || value instanceof Uint8Array;
     charge(isText ? Math.ceil(value.length / CHARACTERS_A_STEP) + 1 : 1);
@@ -59,7 +59,7 @@ function addMetering(env: Cel.Environment, charge: Charge): void {
   });
 }
 
-function addStrings(env: Cel.Environment, { RE2JS }: typeof Re2, charge: Charge): void {
+function addStrings(env: Cel.Environment, { RE2JS }: typeof Re2, charge: ChargeSteps): void {
   const patterns = new LRUCache<string, Re2.RE2JS>(upTo(MOST_PATTERNS_KEPT));
   function matcher(text: string, source: string): ReturnType<Re2.RE2JS['matcher']> {
     // A repetition is compiled to that many copies, so it is paid for beforehand.
@@ -153,7 +153,7 @@ function byDomain<T>(
 }
 
 /** Loads the libraries, which a cluster without selectors never needs. A plan cannot wait for an `import()`. */
-export function celEnvironment(charge: Charge): CelEnvironment {
+export function celEnvironment(charge: ChargeSteps): CelEnvironment {
   const require: <Name extends keyof Libraries>(name: Name) => Libraries[Name] = createRequire(
     import.meta.url,
   );

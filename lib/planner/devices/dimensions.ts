@@ -9,7 +9,7 @@ import type { KnownNode, Snapshot } from '../types.ts';
 import { DeviceFit, type DeviceSite, type DeviceStock } from './fit.ts';
 import { total } from './margins.ts';
 import { notModelled, type Need } from './needs.ts';
-import { rowsOf, type NeedGroup, type Row } from './rows.ts';
+import { rowsOf, type NeedGroup, type DeviceRow } from './rows.ts';
 
 /** Different needs of one namespace in one plan. Pods with others wait until some of these have a place. */
 const MOST_NEEDS = 32;
@@ -34,11 +34,11 @@ class Dimension {
   readonly rooms = new Map<DeviceStock, number>();
   isExact = true;
 
-  suits({ weights }: Row): boolean {
+  suits({ weights }: DeviceRow): boolean {
     return [...weights].every(([group, weight]) => (this.weights.get(group) ?? weight) === weight);
   }
 
-  add(stock: DeviceStock, { weights, room, isExact }: Row): void {
+  add(stock: DeviceStock, { weights, room, isExact }: DeviceRow): void {
     for (const [group, weight] of weights) this.weights.set(group, weight);
     this.rooms.set(stock, Math.min(room, this.rooms.get(stock) ?? room));
     this.isExact &&= isExact;

@@ -12,10 +12,16 @@ import { admits, type PodShape } from '../../model/pod-shape.ts';
 import type { Resources } from '../../model/resources.ts';
 import { runsDaemon } from '../daemons.ts';
 import type { Site } from '../topology/rules.ts';
-import { allocate, selects, type Allocation, type DeviceShortfall, type Inventory } from './allocation.ts';
+import {
+  allocate,
+  selects,
+  type Allocation,
+  type DeviceShortfall,
+  type DeviceInventory,
+} from './allocation.ts';
 import { total, type Margin } from './margins.ts';
 import { needOf, type Need } from './needs.ts';
-import { Selectors } from './selectors.ts';
+import { DeviceSelectors } from './selectors.ts';
 
 export interface DeviceSite {
   readonly allocatable: Resources;
@@ -26,14 +32,14 @@ const NO_DEVICES: readonly Device[] = [];
 
 /** The devices of one node, or of all the shapes that are alike in them, beside the pods that count on them. */
 export class DeviceStock {
-  readonly #inventory: Inventory;
-  readonly #selectors: Selectors;
+  readonly #inventory: DeviceInventory;
+  readonly #selectors: DeviceSelectors;
   readonly #awaited: readonly Allocation[];
   readonly #outcomes = new Map<string, Allocation | DeviceShortfall>();
   /** What is left of the awaited pods' margins, which a new pod must keep. */
   readonly promised: readonly Margin[];
 
-  constructor(inventory: Inventory, awaited: readonly Need[], selectors: Selectors) {
+  constructor(inventory: DeviceInventory, awaited: readonly Need[], selectors: DeviceSelectors) {
     this.#inventory = inventory;
     this.#selectors = selectors;
     const known = new Map<string, Allocation | DeviceShortfall>();
@@ -70,7 +76,7 @@ export class DeviceFit {
   readonly served: ReadonlyMap<string, DeviceClassRecord>;
   readonly #claims: DeviceClaims;
   readonly #daemons: readonly PodShape[];
-  readonly #selectors = new Selectors();
+  readonly #selectors = new DeviceSelectors();
   readonly #needs = new Map<string, Need | string>();
   readonly #bySite = new Map<DeviceSite, DeviceStock>();
   readonly #byDevices = new Map<object, Map<string, DeviceStock>>();
@@ -170,6 +176,6 @@ export function deviceFit(claims: DeviceClaims | undefined): DeviceFit['at'] {
 
 /** The devices that pass a class's selectors. One on which a selector fails does not. */
 export function devicesOfClass({ selectors }: DeviceClassRecord, devices: readonly Device[]): Device[] {
-  const evaluator = new Selectors();
+  const evaluator = new DeviceSelectors();
   return devices.filter((device) => selectors.every((each) => evaluator.test(each, device, '') === true));
 }

@@ -11,7 +11,7 @@ export interface NeedGroup {
 }
 
 /** The weights of a node's pods add up to at most `room`. A group that cannot be on the node has no weight. */
-export interface Row {
+export interface DeviceRow {
   readonly weights: ReadonlyMap<NeedGroup, number>;
   readonly room: number;
   /** Every valid plan keeps it, so the lower bound may count on it. */
@@ -32,7 +32,7 @@ const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
  * keep every node to one pod. Instead the row can get the room that the others would fill, and the owner as much more
  * weight: 8 and 8, in the example. That wastes room on the owner's nodes, so it is done where it wastes less in all.
  */
-function rowOf({ spare, weigh, least }: Margin, members: readonly Member[], owner?: Member): Row {
+function rowOf({ spare, weigh, least }: Margin, members: readonly Member[], owner?: Member): DeviceRow {
   const weights = new Map(members.map(({ group, allocation }) => [group, weigh(allocation)]));
   const weightOf = ({ group }: Member): number => weights.get(group) ?? 0;
   const isExact = members.every(
@@ -55,7 +55,7 @@ function rowOf({ spare, weigh, least }: Margin, members: readonly Member[], owne
 export function rowsOf(
   stock: DeviceStock,
   groups: readonly NeedGroup[],
-): { served: NeedGroup[]; rows: Row[] } {
+): { served: NeedGroup[]; rows: DeviceRow[] } {
   const members = groups.flatMap((group): Member[] => {
     const allocation = stock.fit(group.need);
     if ('reason' in allocation) return [];

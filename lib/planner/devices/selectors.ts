@@ -93,7 +93,7 @@ interface Account {
 }
 
 /** The selectors of one plan. A result that is kept from an earlier plan is charged like a new one. */
-export class Selectors {
+export class DeviceSelectors {
   readonly #accounts = new Map<string, Account>();
 
   /** `namespace` pays for the work. It is empty for a class's selector. */

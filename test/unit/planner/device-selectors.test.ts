@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { Selectors } from '../../../lib/planner/devices/selectors.ts';
+import { DeviceSelectors } from '../../../lib/planner/devices/selectors.ts';
 
 const a100 = () => ({
   driver: 'gpu.nvidia.com',
@@ -15,7 +15,7 @@ const a100 = () => ({
 });
 const GPU = "device.attributes['gpu.nvidia.com']";
 const MEMORY = "device.capacity['gpu.nvidia.com'].memory";
-const verdictOf = (expression) => new Selectors().test(expression, a100(), 'default');
+const verdictOf = (expression) => new DeviceSelectors().test(expression, a100(), 'default');
 const TEN = '[0,1,2,3,4,5,6,7,8,9]';
 const nested = (depth, body) => (depth === 0 ? body : `${TEN}.all(v${depth}, ${nested(depth - 1, body)})`);
 const doubled = (times, first, twice) =>
@@ -68,14 +68,14 @@ describe('a selector', () => {
   });
 
   it('is stopped when it is dear on many devices, and leaves its namespace room for others', () => {
-    const selectors = new Selectors();
+    const selectors = new DeviceSelectors();
     const verdicts = Array.from({ length: 100 }, () => selectors.test(nested(3, 'v1 >= 0'), a100(), 'a'));
     expect([verdicts[0], verdicts[99].isFatal]).toEqual([true, true]);
     expect(selectors.test(`${GPU}.index == 3`, a100(), 'a')).toBe(true);
   });
 
   it('is not evaluated once its namespace has had its share, which no other namespace feels', () => {
-    const [selectors, device] = [new Selectors(), a100()];
+    const [selectors, device] = [new DeviceSelectors(), a100()];
     for (let n = 0; n < 250; n++) selectors.test(nested(5, `${n} >= 0`), device, 'a');
     expect(selectors.test('true', device, 'a').reason).toContain('fewer or simpler selectors');
     expect(selectors.test('true', device, 'b')).toBe(true);
