@@ -7,7 +7,7 @@ export interface PodGroupRecord {
   readonly id: string;
   readonly minimum: number;
   readonly topologyKey?: string | undefined;
-  /** Set while Volcano has not let the group into its queue. Until then its owner creates no pods. */
+  /** Set until Volcano runs the group. Its owner creates pods only some time after the phase has left `Pending`. */
   readonly queued?: QueuedGroup | undefined;
 }
 
@@ -43,7 +43,7 @@ const volcano = z
   })
   .transform(({ metadata: own, spec, status }): PodGroupRecord[] => {
     const owner = own.ownerReferences.find(({ controller }) => controller);
-    const isQueued = (status?.phase || 'Pending') === 'Pending';
+    const isQueued = ['Pending', 'Inqueue'].includes(status?.phase || 'Pending');
     const queued = owner && {
       kind: owner.kind === 'Job' ? 'VolcanoJob' : owner.kind,
       name: owner.name,

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Nodes } from '../../lib/kube/builtin-types.ts';
+import { CustomResourceDefinitions, Nodes } from '../../lib/kube/builtin-types.ts';
 import { catalog, daemonSet, gang, instanceType, nodeClass, pods, pool, pod } from '../support/builders.ts';
 import { useSandbox } from '../support/shared-sandbox.ts';
 import { until } from '../support/wait.ts';
@@ -95,4 +95,51 @@ test("a node that awaits a device runs DaemonSets and no other pod, and keeps an
     (all) => !isHeld(all.find((node) => node.metadata.uid === metadata.uid).spec),
   );
   expect(nodes.find((node) => node.metadata.uid === metadata.uid).spec.unschedulable).toBe(true);
+});
+
+// kubernetes-sigs/lws, pkg/controllers/pod_controller.go: with LeaderReady, workers are created once the leader is Ready.
+test("a LeaderWorkerSet's leader runs before its workers exist, and they get the nodes that came with it", async () => {
+  const [group, kind, plural] = ['leaderworkerset.x-k8s.io', 'LeaderWorkerSet', 'leaderworkersets'];
+  const openAPIV3Schema = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+  const versions = [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema } }];
+  await sandbox.client.create(CustomResourceDefinitions, {
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope: 'Namespaced', names: { kind, plural }, versions },
+  });
+  const key = (name) => `leaderworkerset.sigs.k8s.io/${name}`;
+  const member = (index) =>
+    pod(
+      `serve-${index}`,
+      { [GPU]: 8 },
+      {
+        labels: {
+          app: 'serve',
+          [key('name')]: 'serve',
+          [key('group-index')]: '0',
+          [key('worker-index')]: String(index),
+        },
+        annotations: { [key('size')]: '3' },
+      },
+    );
+  const set = {
+    metadata: { name: 'serve', namespace: 'default' },
+    spec: {
+      startupPolicy: 'LeaderReady',
+      leaderWorkerTemplate: { size: 3, workerTemplate: { spec: member(1).spec } },
+    },
+  };
+  const type = { apiVersion: `${group}/v1`, kind, plural, namespaced: true };
+  await until('the kind to be served', () => sandbox.client.create(type, set).catch(() => undefined));
+  await sandbox.apply([
+    catalog([instanceType('gpu', { cpu: 8, memory: '32Gi', [GPU]: 8 })]),
+    nodeClass(),
+    pool(),
+    member(0),
+  ]);
+  await fleet.running('serve', 1);
+  expect(await fleet.machines()).toHaveLength(3);
+
+  await sandbox.apply([member(1), member(2)]);
+  await fleet.running('serve', 3);
+  expect(fleet.planned()).toHaveLength(3);
 });

@@ -158,7 +158,7 @@ describe('a Volcano Job, which has no pods until there are nodes,', () => {
     const enqueue = volcanoJob(world, 3);
     await world.live(5 * MINUTE);
     expect(world.zones()).toBe('aaa');
-    enqueue();
+    await enqueue();
     await world.settle();
     expect([world.placement(), world.launches()]).toEqual(['aaa', 3]);
   });
@@ -168,7 +168,7 @@ describe('a Volcano Job, which has no pods until there are nodes,', () => {
     world.boots = false;
     const enqueue = volcanoJob(world, 3);
     await world.settle();
-    enqueue();
+    await enqueue();
     await world.live(2 * MINUTE);
     world.boots = true;
     await world.settle();
@@ -190,10 +190,12 @@ describe('a Volcano Job, which has no pods until there are nodes,', () => {
     expect(world.zones()).toBe('aaa');
   });
 
-  test('gives them up if Volcano does not start it', async () => {
+  test('gives them up if Volcano does not start it, and tries again later', async () => {
     world = await gangWorld({ pool: quickToEmpty });
     volcanoJob(world, 3);
     await world.live(45 * MINUTE);
     expect([world.zones(), world.launches()]).toEqual(['', 3]);
+    await world.live(20 * MINUTE);
+    expect(world.zones()).toBe('aaa');
   });
 });

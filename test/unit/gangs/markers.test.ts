@@ -232,7 +232,7 @@ describe('a workload that needs no gang', () => {
 
   test('keeps its minimum when the cloud runs out of the rest', async () => {
     world = await gangWorld({ stock: { a: 3, b: 0 } });
-    volcanoJob(world, 6, 2)();
+    await volcanoJob(world, 6, 2)();
     await world.live(5 * MINUTE);
     expect(world.placement().replaceAll('-', '')).toBe('aaa');
   });

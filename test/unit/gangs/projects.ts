@@ -235,8 +235,9 @@ export function volcanoJob(world, replicas, minAvailable = replicas) {
   };
   world.create(job);
   world.create(podGroup);
-  return function enqueue() {
+  return async function enqueue() {
     world.change(podGroup, { status: { phase: 'Inqueue' } });
+    await world.live(20 * SECOND);
     for (const index of range(replicas)) {
       const marks = {
         'volcano.sh/job-name': 'train',
