@@ -1,6 +1,6 @@
 import { compareText } from '../model/digest.ts';
 import { positionOf } from '../model/gang-markers.ts';
-import { agreedSize, GANG_SIZE_ANNOTATION } from '../model/gang.ts';
+import { agreedSize, GANG_BY_ANNOTATION, GANG_SIZE_ANNOTATION } from '../model/gang.ts';
 import { groupBy, pushTo } from '../model/grouped.ts';
 import { Label } from '../model/labels.ts';
 import { choiceFor, within, type Choice, type Domain } from './gang-domains.ts';
@@ -190,6 +190,10 @@ export function planGang(gang: string, snapshot: Snapshot, planPods: PlanPods): 
   const search = { gang, snapshot, choice, backoffs, planPods };
   if (terms && !isMove) return planImplied(search, terms, running.size);
   const outcome = placeAll(search, pods);
-  if (typeof outcome === 'string') return outcome;
+  if (typeof outcome === 'string') {
+    const size = Number(pods[0]?.shape.gang?.size);
+    const hint = ` Its size is ${size}: if these pods are several gangs, set ${GANG_BY_ANNOTATION}.`;
+    return !isMove && pods.length >= 2 * size ? outcome + hint : outcome;
+  }
   return isMove ? outcome.plan : launchOf(search, outcome, pods);
 }
