@@ -267,7 +267,7 @@ function exclusive(
 }
 
 /** The name of one copy of a group, which the names of its pods begin with. */
-export function groupName({ kind, name }: GangOwner, group: GroupTemplate, index: number): string {
+export function copyName({ kind, name }: GangOwner, group: GroupTemplate, index: number): string {
   if (kind === 'JobSet') return `${name}-${group.name}-${index}`;
   return kind === 'LeaderWorkerSet' ? `${name}-${index}` : name;
 }
@@ -276,7 +276,7 @@ export function groupName({ kind, name }: GangOwner, group: GroupTemplate, index
 export function rolesOf(owner: GangOwner, group: GroupTemplate, index: number): readonly RoleTemplate[] {
   const isJobSet = owner.kind === 'JobSet';
   if (!isJobSet && owner.kind !== 'LeaderWorkerSet') return group.roles;
-  const name = groupName(owner, group, index);
+  const name = copyName(owner, group, index);
   const key = isJobSet ? JobSetKey.jobKey : LeaderWorkerKey.groupKey;
   const hash = createHash('sha1').update(`${owner.namespace}/${name}`).digest('hex');
   const labels: Labels = isJobSet

@@ -1,7 +1,7 @@
 // JobSets, LeaderWorkerSets, Kubeflow's jobs and Volcano's, as the workloads that they would make.
 import { z } from 'zod';
 import {
-  groupName,
+  copyName,
   rolesOf,
   type GangOwner,
   type GangOwnerKind,
@@ -102,7 +102,7 @@ export function withGangWorkloads(
     for (const group of owner.groups.map((each) => scaled(owner, each, scale))) {
       const size = group.roles.reduce((sum, { count }) => sum + count, 0);
       for (let index = 0; size > 0 && index < group.replicas; index++) {
-        const name = groupName(owner, group, index);
+        const name = copyName(owner, group, index);
         const id = `${kind === 'JobSet' ? 'Job' : kind}/${namespace}/${name}`;
         // A leader's workers may be created only once it runs, so such a group is filled up.
         if (started.has(id) && kind !== 'LeaderWorkerSet') continue;

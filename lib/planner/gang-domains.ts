@@ -31,7 +31,7 @@ export interface Choice {
 }
 
 /** Nodes elsewhere take no pods but still count for topology, as they do for the scheduler. */
-export function within({ key, value }: Domain, snapshot: Snapshot): Snapshot {
+export function confinedTo({ key, value }: Domain, snapshot: Snapshot): Snapshot {
   if (key === undefined) return snapshot;
   const isInside = ({ labels }: { labels: Labels }): boolean => (labelValue(labels, key) ?? '') === value;
   return {

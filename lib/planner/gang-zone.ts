@@ -3,7 +3,7 @@ import { positionOf } from '../model/gang-markers.ts';
 import { agreedSize, GANG_BY_ANNOTATION, GANG_SIZE_ANNOTATION } from '../model/gang.ts';
 import { groupBy, pushTo } from '../model/grouped.ts';
 import { Label } from '../model/labels.ts';
-import { choiceFor, within, type Choice, type Domain } from './gang-domains.ts';
+import { choiceFor, confinedTo, type Choice, type Domain } from './gang-domains.ts';
 import type { GangTerms } from './gang-terms.ts';
 import type { GangBackoff, NamedShape, PlacedMember, Plan, Snapshot } from './types.ts';
 
@@ -83,7 +83,9 @@ function placeAll(
     const fitting = domains.flatMap((domain) => {
       const backoff = backoffs.find(({ zone, bars }) => zone === domain.name && bars);
       if (backoff) barred.push(backoff);
-      const trial = backoff ? undefined : { domain, plan: planPods(within(domain, { ...snapshot, pods })) };
+      const trial = backoff
+        ? undefined
+        : { domain, plan: planPods(confinedTo(domain, { ...snapshot, pods })) };
       if (trial) trials.push(trial);
       return trial?.plan.unplaced.length === 0 ? trial : [];
     });
@@ -107,7 +109,7 @@ function placeAll(
 
 /** Places as many pods as one domain takes, for a gang that has its minimum. */
 function placeMost({ snapshot, choice, planPods }: Search): Plan | undefined {
-  const planIn = (domain: Domain): Plan => planPods(within(domain, snapshot));
+  const planIn = (domain: Domain): Plan => planPods(confinedTo(domain, snapshot));
   const [best] = choice.domains
     .map(planIn)
     .sort((a, b) => a.unplaced.length - b.unplaced.length || a.hourlyCost - b.hourlyCost);
