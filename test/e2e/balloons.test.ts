@@ -261,7 +261,7 @@ test("a CapacityBuffer's placeholder has none of its template's rights, and goes
     capacityBuffer(name, { podTemplateRef: { name: 'worker' }, replicas: 1 }),
   );
   // A running Updraft asks for an absent kind once a minute.
-  await sandbox.startServe();
+  await sandbox.killServe();
   const buffer = await until(
     'the room to be held',
     () => sandbox.client.get(CapacityBuffers, { namespace: 'default', name }),

@@ -133,9 +133,20 @@ test.each(['release', 'drain'])(
 test("a pending balloon of the second scheduler is no reason to refuse, and a user's pod is", async () => {
   const world = await leftBehind(1);
   const schedulerName = 'updraft';
-  world.api.put(pod('room', { cpu: 1 }, { schedulerName, labels: { 'updraft.dev/balloon': 'room' } }));
-  world.api.put(pod('web', { cpu: 1 }, { schedulerName }));
+  world.api.createPod(pod('room', { cpu: 1 }, { schedulerName, labels: { 'updraft.dev/balloon': 'room' } }));
+  world.api.createPod(pod('web', { cpu: 1 }, { schedulerName }));
   expect(await world.run('release')).toEqual(refused('place them: default/web.'));
+});
+
+test("a CapacityBuffer's placeholder does not outlive Updraft", async () => {
+  const world = await leftBehind(1);
+  const placeholder = pod('spare', { cpu: 1 }, { labels: { 'updraft.dev/balloon': 'spare' } });
+  placeholder.metadata.ownerReferences = [
+    { kind: 'CapacityBuffer', name: 'spare', uid: 'u', controller: true },
+  ];
+  world.api.put(placeholder);
+  await world.run('release');
+  expect(world.api.find('Pod', 'spare')).toBeUndefined();
 });
 
 test('--release frees every Node, also one that was deleted or has lost its claim, and ends no machine', async () => {
