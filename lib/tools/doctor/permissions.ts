@@ -10,6 +10,7 @@ import * as builtin from '../../kube/builtin-types.ts';
 import { NAME } from '../../kube/installation.ts';
 import type { ResourceType } from '../../kube/resource-type.ts';
 import { groupBy } from '../../model/grouped.ts';
+import { ProvisioningRequests } from '../../model/provisioning-request.ts';
 import { createLogger } from '../../runtime/logger.ts';
 import { failing, ok, warn, type Diagnosis, type Examined, type ExaminedInstallation } from './finding.ts';
 
@@ -51,6 +52,7 @@ function actions({ namespace }: ExaminedInstallation): Access[] {
     ...withStatus.flatMap((type) => may(['patch'], type, { subresource: 'status' })),
     ...may(['get', 'create', 'patch', 'delete'], NodeClaims),
     ...may(['get', 'patch'], NodePools),
+    ...may(['patch'], ProvisioningRequests, { subresource: 'status' }),
     ...may(['patch'], CapacityBuffers, { subresource: 'status' }),
     ...[CapacityBuffers, ...Object.values(builtin.BUFFER_TARGETS)].flatMap((type) => may(['get'], type)),
     ...may(['get', 'patch', 'delete'], builtin.Nodes),
