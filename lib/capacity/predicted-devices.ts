@@ -17,6 +17,8 @@ const PREFIX = 'devices.';
 
 export const isDevicesKey = (key: string): boolean => key.startsWith(PREFIX);
 
+export const isDevicesKeyOf = (pool: string, key: string): boolean => key.startsWith(`${PREFIX}${pool}.`);
+
 /**
  * Returns the key under which a shape's real devices are remembered. A pool's labels decide which drivers run and how
  * they divide a card, so pools learn apart. The key includes the prediction, so that correcting that takes effect.

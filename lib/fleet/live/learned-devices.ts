@@ -6,11 +6,13 @@ import {
   devicesKey,
   generalized,
   isDevicesKey,
+  isDevicesKeyOf,
   replaceDrivers,
   type LearnedDevices,
 } from '../../capacity/predicted-devices.ts';
 import type { PublishedDevice } from '../../model/devices.ts';
-import { groupBy } from '../../model/grouped.ts';
+import { digest } from '../../model/digest.ts';
+import { getOrInsert, groupBy } from '../../model/grouped.ts';
 import { Listeners } from '../../runtime/listeners.ts';
 import type { Caches } from './caches.ts';
 import { Hosts } from './hosts.ts';
@@ -69,6 +71,7 @@ export class DeviceLearning {
   /** By key and driver, the uid of the last node to arrive, if it had too few. */
   readonly #doubted = new Map<string, string>();
   readonly #heard = new WeakSet<readonly PublishedDevice[]>();
+  readonly #versions = new Map<string, string>();
   #stored: Readonly<Record<string, string>> = {};
   #devices: LearnedDevices | undefined;
 
@@ -79,14 +82,11 @@ export class DeviceLearning {
       if (isDeepStrictEqual(stored, this.#stored)) return;
       // An operator removes an entry from the ConfigMap to make Updraft forget it.
       for (const key in this.#stored) if (!(key in stored)) this.#observed.delete(key);
-      const before = this.devices;
-      [this.#stored, this.#devices] = [stored, undefined];
-      if (isDeepStrictEqual(this.devices, before)) this.#devices = before;
-      else this.changed.notify();
+      this.#stored = stored;
+      this.#invalidate();
     });
   }
 
-  /** This stays the same object until something is learned or forgotten. */
   get devices(): LearnedDevices {
     return (this.#devices ??= new Map([
       ...Object.entries(this.#stored).flatMap(([key, text]) => {
@@ -95,6 +95,19 @@ export class DeviceLearning {
       }),
       ...this.#observed,
     ]));
+  }
+
+  /** Differs whenever the pool has learned something, so that other pools need not work out their shapes again. */
+  versionIn(pool: string): string {
+    return getOrInsert(this.#versions, pool, () =>
+      digest([...this.devices].filter(([key]) => isDevicesKeyOf(pool, key))),
+    );
+  }
+
+  #invalidate(): void {
+    this.#devices = undefined;
+    this.#versions.clear();
+    this.changed.notify();
   }
 
   #hear(name: string, hosts: Hosts): void {
@@ -120,8 +133,7 @@ export class DeviceLearning {
       const groups = replaceDrivers(known, generalized(alike));
       if (isDeepStrictEqual(groups, known)) continue;
       this.#observed.set(key, groups);
-      this.#devices = undefined;
-      this.changed.notify();
+      this.#invalidate();
     }
   }
 

@@ -96,7 +96,7 @@ export class Pools {
             classState,
             overlays.compiled,
             cachedImages.of(spec.template.spec.nodeClassRef),
-            learnedDevices.devices,
+            learnedDevices.versionIn(metadata.name),
           ]
         : [JSON.stringify(classState)];
     const known = this.#shapes.get(metadata.name);

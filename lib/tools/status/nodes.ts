@@ -8,8 +8,10 @@ import { hostOf, type Fleet } from '../../fleet/fleet.ts';
 import type { Host } from '../../fleet/host.ts';
 import { pricesOf } from '../../fleet/prices.ts';
 import { IMPLICIT_RESOURCE_PREFIX } from '../../model/device-claims.ts';
+import type { Device, PublishedDevice } from '../../model/devices.ts';
 import { Label } from '../../model/labels.ts';
 import { roundPrice } from '../../model/money.ts';
+import type { PodRecord } from '../../model/pod-record.ts';
 import { isDevice, isHugepages, sum, type Resources } from '../../model/resources.ts';
 import { timestamp } from '../../runtime/clock.ts';
 
@@ -108,6 +110,16 @@ function deviceCounts(
   return [...resources, ...drivers];
 }
 
+const byDriver = (devices: readonly Device[]): Resources =>
+  sum(devices.map(({ driver }) => ({ [driver]: 1 })));
+
+/** How many of each DRA driver's devices these pods have, so that a node whose GPUs are all claimed is not idle. */
+function devicesHeld({ dra }: Fleet, host: Host | undefined, pods: readonly PodRecord[]): Resources {
+  const isHeld = ({ id }: PublishedDevice): boolean =>
+    pods.some(({ uid }) => dra?.allocated.get(id)?.allocation?.consumers.includes(uid));
+  return byDriver(host?.devices.published.filter(isHeld) ?? []);
+}
+
 function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, fleet: Fleet): NodeStatus {
   const prices = pricesOf(fleet);
   const name = host?.node.name ?? claim?.name ?? '';
@@ -117,7 +129,8 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
   const keeper = claim && keptFor(fleet, claim);
   const allocatable = host?.view.allocatable ?? claim?.shape.allocatable ?? {};
   const pods = host?.pods ?? [];
-  const work = sum(pods.flatMap(({ balloonUid, shape }) => (balloonUid ? [] : [shape.requests])));
+  const working = pods.filter(({ balloonUid }) => !balloonUid);
+  const work = sum(working.map(({ shape }) => shape.requests));
   const requested = host?.used ?? {};
   return {
     name,
@@ -133,7 +146,12 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
     cost:
       state === 'booting'
         ? { ...NO_COST, booting: price ?? 0 }
-        : splitCost(price ?? 0, allocatable, work, requested),
+        : splitCost(
+            price ?? 0,
+            { ...allocatable, ...byDriver(host?.devices.published ?? []) },
+            { ...work, ...devicesHeld(fleet, host, working) },
+            { ...requested, ...devicesHeld(fleet, host, pods) },
+          ),
     pods: pods.length,
     allocatable,
     requested,

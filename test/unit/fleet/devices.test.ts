@@ -222,7 +222,10 @@ describe('consolidation', () => {
   }
 
   test('leaves a pod where no cheaper type has its device', async () => {
-    expect((await withCheaperType(fromTemplate('gpu'), [])).types()).toEqual(['gpu']);
+    const cluster = await withCheaperType(fromTemplate('gpu'), []);
+    expect(cluster.types()).toEqual(['gpu']);
+    // It has an eighth of the CPU, and half of the GPUs.
+    expect(nodeStatuses(cluster.cluster.snapshot('all'))[0].cost).toMatchObject({ used: 2.5, idle: 2.5 });
   });
 
   test('buys a cheaper type that has the device, and evicts nothing until its slices have come', async () => {
