@@ -21,6 +21,7 @@ import {
   claimTemplate,
   deviceClass,
   DRIVER,
+  fromClaim,
   fromTemplate,
   resourceClaim,
 } from '../../support/device-objects.ts';
@@ -226,6 +227,10 @@ describe('consolidation', () => {
     expect(cluster.types()).toEqual(['gpu']);
     // It has an eighth of the CPU, and half of the GPUs.
     expect(nodeStatuses(cluster.cluster.snapshot('all'))[0].cost).toMatchObject({ used: 2.5, idle: 2.5 });
+  });
+
+  test('leaves a pod whose named claim is allocated on its node', async () => {
+    expect((await withCheaperType(fromClaim('mine'), [gpus(1)])).types()).toEqual(['gpu']);
   });
 
   test('buys a cheaper type that has the device, and evicts nothing until its slices have come', async () => {
