@@ -137,8 +137,8 @@ test.each([
 
 test('a class that cannot be translated is named, and a pool that would widen is refused', async () => {
   const ubuntu = karpenterClass({ amiFamily: 'Ubuntu', amiSelectorTerms: [{ id: 'ami-1' }] });
-  const { warnings } = await planned([karpenterPool([M5], { replicas: 2 }), ubuntu, web(1)]);
-  expect(warnings).toMatch(/spec\.replicas[^]*cannot boot "Ubuntu"[^]*uses the built-in catalog/);
+  const { warnings } = await planned([karpenterPool([M5]), ubuntu, web(1)]);
+  expect(warnings).toMatch(/cannot boot "Ubuntu"[^]*uses the built-in catalog/);
   const widened = karpenterPool([['karpenter.k8s.aws/placement-group-partition', 'In', '1']]);
   await expect(planned([widened, web(1)])).rejects.toThrow('placement-group-partition');
 });

@@ -27,7 +27,6 @@ test('a pool keeps every requirement on hardware', () => {
 });
 
 test.each([
-  ['a fixed size', karpenterPool([], { replicas: 2 }), /spec\.replicas/],
   [
     'a key with no twin',
     karpenterPool([[`${AWS}/placement-group-partition`, 'In', '1']]),

@@ -24,7 +24,7 @@ test.each([
 test.each([
   [overlay('o', { capacty: {} }), 'spec.capacty: is not a known field. Did you mean capacity?'],
   [{ ...overlay('o', {}), weight: 1 }, 'weight: is not a known field. Does it belong under spec?'],
-  [pool('p', { colour: 1 }), 'spec.colour: is not a known field. The fields here are template, limits'],
+  [pool('p', { colour: 1 }), 'spec.colour: is not a known field. The fields here are template, replicas'],
   [{ ...pool('p'), kind: 'Nodepool' }, 'kind: is not a known kind. Did you mean NodePool?'],
   [{ ...deployment('d', 1, {}), kind: 'Deploymnet' }, 'Did you mean Deployment?'],
   [{ ...deployment('d', 1, {}), apiVersion: 'v1' }, 'apiVersion: has no such kind: write apps/v1'],
