@@ -63,6 +63,9 @@ function requestsOf(
 ): DeviceRequest[] | string {
   if (constraints.some(({ matchAttribute }) => !matchAttribute))
     return notModelled(`${owner} has a constraint other than matchAttribute`);
+  // The scheduler's allocator confuses such a subrequest with those before it, both in its selectors and in its count.
+  if (requests.some(({ alternatives }) => alternatives.slice(1).some(({ count }) => count === 'All')))
+    return `${owner} has allocationMode All in a subrequest other than the first, which the scheduler does not allocate reliably. Put it first, or give it a count.`;
   for (const { deviceClass, capacity } of requests.flatMap(({ alternatives }) => alternatives)) {
     if (Object.keys(capacity).length > 0) return notModelled(`${owner} asks for consumable capacity`);
     if (!classes.has(deviceClass))

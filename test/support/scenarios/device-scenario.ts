@@ -74,7 +74,7 @@ function claimed(random) {
     () => [[one('All')]],
     () => [[one(), one(1)]],
     () => [[random.times(2, 3, () => one())]],
-    () => [[[one(), one('All')], one(1)]],
+    () => [[[one('All'), one()], one(1)]],
     () => [[one(2)], sameRoot],
     () => [[one(2), one(1)], [{ requests: ['r0'], matchAttribute: `${DRIVER}/model` }]],
     () => [[one(), ask(1, { deviceClassName: NIC })], sameRoot],

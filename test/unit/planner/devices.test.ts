@@ -274,6 +274,7 @@ describe('a refusal gives its reason and holds up no other pod', () => {
       using('a', 1, [ask(2)], [{ distinctAttribute: `${DRIVER}/root` }]),
       'a constraint other than matchAttribute',
     ],
+    [using('a', 1, [[ask(2), ask('All')]]), 'All in a subrequest other than the first'],
     [[pod('a', CPU, fromTemplate('none'))], 'ResourceClaimTemplate default/none does not exist'],
     [[pod('a', CPU, fromClaim('none'))], 'ResourceClaim default/none does not exist'],
     [[pod('a', { cpu: 64 }, fromTemplate('fine'))], 'needs 64 cpu, but the largest type'],
