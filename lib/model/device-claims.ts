@@ -68,6 +68,8 @@ export interface ResourceClaimRecord extends ClaimTemplateRecord {
         readonly nodeTerms: NodeTerms;
         /** The uids of the pods that it is reserved for. */
         readonly consumers: readonly string[];
+        /** One of its consumers is no pod, so it keeps its devices when its pods have gone. */
+        readonly outlivesPods: boolean;
       }
     | undefined;
 }
@@ -150,6 +152,7 @@ export function resourceClaimRecord({
       ),
       nodeTerms: allocation.nodeSelector ? nodeTerms(allocation.nodeSelector) : ANY_NODE,
       consumers: (status.reservedFor ?? []).map(({ uid }) => uid),
+      outlivesPods: (status.reservedFor ?? []).some(({ resource }) => resource && resource !== 'pods'),
     },
   };
 }

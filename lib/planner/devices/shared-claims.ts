@@ -125,6 +125,7 @@ export function afterLeaving(deviceClaims: DeviceClaims, gone: readonly KnownNod
     const { allocation } = claim;
     const isFreed =
       allocation?.consumers.length === 1 &&
+      !allocation.outlivesPods &&
       allocation.nodeTerms.every(({ fields }) => fields.length > 0) &&
       gone.some(({ name, labels }) => matchesNode(allocation.nodeTerms, labels, name));
     claims.set(id, isFreed ? { ...claim, allocation: undefined } : claim);
