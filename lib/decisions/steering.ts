@@ -1,10 +1,11 @@
 // Makes a stock scheduler follow the plan. A node is held while other pods could take the room that was planned on it,
 // and each pod that is planned there is given a toleration of that node's hold. docs/steering.md has the rules.
-import { isLeaving, isProvisional, type ClaimRecord } from '../capacity/claim-record.ts';
 import { holds } from '../api/conditions.ts';
 import { RELEASED } from '../api/node-claim.ts';
+import { isLeaving, isProvisional, type ClaimRecord } from '../capacity/claim-record.ts';
 import { checkFit } from '../capacity/fit.ts';
 import { countBindable, isContested, reservationsOf } from '../capacity/reservations.ts';
+import { fitsOn } from '../fleet/device-fit.ts';
 import { perFleet, type Fleet } from '../fleet/fleet.ts';
 import { shutsOutDaemon } from '../fleet/host.ts';
 import { assignmentOf, isUsable, type StateNode } from '../fleet/state-nodes.ts';
@@ -173,7 +174,7 @@ class Pass {
 
     // The planned pods are there. Pods that wait for other nodes must not take a DaemonSet's room, nor preempt them.
     const wouldPreempt = ({ sample, standing }: Outsiders): boolean =>
-      standing === 'slotted' && !sample.shape.neverPreempts && outranksWork(sample, target);
+      standing === 'slotted' && !sample.shape.neverPreempts && outranksWork(this.#fleet, sample, target);
     const isExposed =
       shutsOutDaemon(host, claim, steeringTaint(claim.uid), fleet.daemonSets) ||
       this.#outsiders.some(wouldPreempt);
@@ -226,7 +227,7 @@ class Pass {
     const others: PodRecord[] = [];
     for (const { sample, pods, standing, latestLaunch } of this.#outsiders) {
       const isServed = standing === 'slotted' && latestLaunch <= claim.createdAt + SAME_WAVE;
-      if (!isServed && balloons.length === 0 && outranksWork(sample, target)) {
+      if (!isServed && balloons.length === 0 && outranksWork(this.#fleet, sample, target)) {
         if (standing === 'foreign' || standing === 'waiting') return undefined;
         // The scheduler binds by priority, so these go ahead of the planned pods, as they would with no hold.
         others.push(...pods.slice(0, node.residents.length));
@@ -237,7 +238,7 @@ class Pass {
       const used = mayOpen(sample)
         ? usedDespite(sample.shape, [...(host?.pods ?? []), ...target.assigned])
         : node.used;
-      if (checkFit(sample.shape, node, used).length > 0) continue;
+      if (!fitsOn(this.#fleet, sample.shape, target, used)) continue;
       if (standing === 'unplanned') others.push(...pods.slice(0, PATCHES_PER_PASS));
       else if (mayOpen(sample)) return undefined;
     }
@@ -282,12 +283,19 @@ function spareSlots({ claim, host, assigned }: Claimed): [string, number][] {
 }
 
 /** Whether the pod would fit on the node in place of work of a lower priority that is planned or bound there. */
-function outranksWork({ shape }: PodRecord, { host, node, assigned }: StateNode): boolean {
+function outranksWork(fleet: Fleet, { shape }: PodRecord, target: StateNode): boolean {
+  const { host, assigned } = target;
   const isBelow = (pod: PodRecord): boolean =>
     pod.shape.priority < shape.priority && pod.role === 'workload' && !pod.balloonUid;
   if (!assigned.some(isBelow) && !host?.pods.some(isBelow)) return false;
   if (assigned.some((pod) => pod.shape.key === shape.key)) return false;
-  return checkFit(shape, node, usedDespite(shape, [...(host?.pods ?? []), ...assigned])).length === 0;
+  const ahead = assigned.filter((pod) => !isBelow(pod));
+  return fitsOn(
+    fleet,
+    shape,
+    { ...target, assigned: ahead },
+    usedDespite(shape, [...(host?.pods ?? []), ...assigned]),
+  );
 }
 
 const steeringOf = perFleet((fleet) => {
