@@ -112,7 +112,7 @@ export function deviceSite(
   // A claim is allocated a moment before its pod is bound, and freed a moment after its last pod has gone. Counting it
   // in those moments would buy a node.
   const isKept = ({ allocation }: ResourceClaimRecord): boolean =>
-    !allocation?.consumers.length || allocation.consumers.some(stays);
+    !allocation?.consumers.length || allocation.outlivesPods || allocation.consumers.some(stays);
   const inUse = (host?.devices.published ?? []).flatMap(({ id }, at) => {
     const holder = dra.allocated.get(id);
     return holder && isKept(holder) ? at : [];

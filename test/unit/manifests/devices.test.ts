@@ -19,7 +19,11 @@ const PENDING = pods('a', 2, { cpu: '100m' }, fromTemplate('one'));
 
 test("a dump's slices give a Node its devices, and its allocated claims take them", () => {
   const results = [{ request: 'r0', driver: DRIVER, pool: 'n', device: 'device-1' }];
-  const held = { ...resourceClaim('held', [ask()]), status: { allocation: { devices: { results } } } };
+  const reservedFor = [{ apiGroup: 'example.com', resource: 'holders', name: 'no-pod', uid: 'no-pod' }];
+  const held = {
+    ...resourceClaim('held', [ask()]),
+    status: { allocation: { devices: { results } }, reservedFor },
+  };
   const input = read(LAB, [...NODE, held, RUNNING, ...PENDING]);
   const { existing, unplaced } = plan(input);
   expect([existing[0].pods.length, unplaced.length, input.warnings]).toEqual([1, 1, []]);
