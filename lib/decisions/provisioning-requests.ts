@@ -85,9 +85,16 @@ const bookingEnded = (reason: string, message: string): Answer => ({
   findings: [{ type: 'BookingExpired', holds: true, reason, message }],
 });
 
-/** Whether a pod could be bound to the node now, and no other pod could take its room first. */
-const isKept = (each: StateNode): boolean =>
-  isUsable(each) && (!each.claim || (each.host !== undefined && isOnHold(each.host.node)));
+/**
+ * Whether the pod could be bound to the node now, and no other pod could take its room first. A claim awaits a pod's
+ * devices only once it has the pod's slot, so room that this pass has just found does not count yet.
+ */
+function isKept({ shape }: PodRecord, place: StateNode | undefined): boolean {
+  if (!place || !isUsable(place)) return false;
+  const { claim, host } = place;
+  if (!claim) return true;
+  return host !== undefined && isOnHold(host.node) && claim.slots.some((slot) => slot.shape === shape.key);
+}
 
 class Pass {
   /** The pods whose slots are given up, because the rest of their request has no room. */
@@ -143,7 +150,7 @@ class Pass {
 
   async #ofSearch(request: RequestRecord, pods: readonly PodRecord[]): Promise<Answer | undefined> {
     const places = pods.flatMap(({ id }) => this.#places.get(id) ?? []);
-    const kept = places.filter(isKept).length;
+    const kept = pods.filter((pod) => isKept(pod, this.#places.get(pod.id))).length;
     if (kept === pods.length) return provisioned(request, places);
 
     const gang = gangOfRequest(request);

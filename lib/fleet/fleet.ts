@@ -84,9 +84,26 @@ export interface Lookups {
   readonly deployments: Lookup<DeploymentRecord>;
   readonly replicaSets: Lookup<{ readonly deployment: string | undefined; readonly wanted: number }>;
   readonly provisioningRequests?: Lookup<RequestRecord>;
-  readonly podTemplates?: Lookup<PodTemplateRecord>;
+  readonly podTemplates?: Lookup<PodTemplateRecord> & { readonly unreadable: boolean };
   readonly quotas: Lookup<QuotaRecord>;
-  readonly priorityClasses: Lookup<{ readonly value: number; readonly preemptionPolicy: string | undefined }>;
+  readonly priorityClasses: Lookup<PriorityClassRecord>;
+}
+
+export interface PriorityClassRecord {
+  readonly name: string;
+  readonly value: number;
+  readonly preemptionPolicy: string | undefined;
+  readonly globalDefault: boolean | undefined;
+}
+
+/** The class that the API server gives a pod which names this one, or none. Of several defaults, the lowest wins. */
+export function priorityClassOf(
+  { priorityClasses }: Lookups,
+  name: string | undefined,
+): PriorityClassRecord | undefined {
+  if (name) return priorityClasses.get(name);
+  const defaults = [...priorityClasses.values()].filter(({ globalDefault }) => globalDefault);
+  return defaults.sort((a, b) => a.value - b.value)[0];
 }
 
 /** A Balloon, with its own pods and those that it holds room for. */

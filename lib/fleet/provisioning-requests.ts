@@ -7,7 +7,7 @@ import type { PodShape } from '../model/pod-shape.ts';
 import { deadlineOf, gangNameOf, isBooked, type RequestRecord } from '../model/provisioning-request.ts';
 import { MINUTE } from '../runtime/clock.ts';
 import type { ExpectedDemand, ExpectedPodSet } from './expected.ts';
-import type { Fleet } from './fleet.ts';
+import { priorityClassOf, type Fleet } from './fleet.ts';
 
 /** Each request is planned once for every zone, so one namespace may have only this many planned at a time. */
 const MOST_AT_ONCE = 100;
@@ -60,7 +60,7 @@ function readTemplates(
     refuse('InvalidRequest', 'Its parameter ValidUntilSeconds must be a whole number above 0.');
   const podSets = request.podSets.flatMap(({ template: name, count }) => {
     const id = `${request.target.namespace}/${name}`;
-    const { shape, priorityClass = '' } = lookups.podTemplates?.get(id) ?? {};
+    const { shape, priorityClass } = lookups.podTemplates?.get(id) ?? {};
     if (shape === undefined)
       return refuse(
         'PodTemplateNotFound',
@@ -69,9 +69,15 @@ function readTemplates(
       );
     if (typeof shape === 'string')
       return refuse('InvalidRequest', `PodTemplate ${id} is not valid: ${shape}.`);
-    const priority = lookups.priorityClasses.get(priorityClass)?.value ?? shape.priority;
+    const { value: priority = shape.priority, preemptionPolicy } =
+      priorityClassOf(lookups, priorityClass) ?? {};
+    const admitted = {
+      ...shape,
+      priority,
+      ...(preemptionPolicy === 'Never' && { neverPreempts: true as const }),
+    };
     // A key of its own keeps every pod but the request's consumers out of its slots.
-    return [{ shape: { ...shape, priority, key: digest([shape.key, request.target.uid]) }, count }];
+    return [{ shape: { ...admitted, key: digest([shape.key, request.target.uid]) }, count }];
   });
   return { podSets, fault: faults[0] };
 }
@@ -131,7 +137,8 @@ function consumersOf({ hosts, unbound }: Fleet): Grouped<PodRecord> {
 /** The requests that have not ended: those that are booked, and then the rest by age. */
 export function openRequests(fleet: Fleet): OpenRequest[] {
   const requests = [...(fleet.lookups.provisioningRequests?.values() ?? [])].filter(({ isOpen }) => isOpen);
-  if (requests.length === 0) return [];
+  // A missing template fails its request for good, so none is judged while the templates cannot be listed.
+  if (requests.length === 0 || fleet.lookups.podTemplates?.unreadable) return [];
   requests.sort(
     (a, b) =>
       Number(isBooked(b)) - Number(isBooked(a)) || a.createdAt - b.createdAt || compareText(a.id, b.id),

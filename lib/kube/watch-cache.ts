@@ -84,6 +84,11 @@ export class WatchCache<T, R> {
     return this.#isDoneWithout || (now >= this.#trustedFrom && now - this.#heardAt < this.#longestSilence);
   }
 
+  /** An optional kind's cache is empty because the kind cannot be listed, which says nothing of what exists. */
+  get unreadable(): boolean {
+    return this.#isDoneWithout && this.size === 0;
+  }
+
   /** The resource version up to which every change has been seen. */
   get position(): string {
     return this.#store.position;

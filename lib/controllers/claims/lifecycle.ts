@@ -2,7 +2,6 @@ import { holds } from '../../api/conditions.ts';
 import { isLeaving, isProvisional, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { hasReservations, isFilled, type Reservations } from '../../capacity/reservations.ts';
 import { whyNotReady, type Unreadiness } from '../../capacity/readiness.ts';
-import { keptFor } from '../../fleet/expected.ts';
 import { Label } from '../../model/labels.ts';
 import type { NodeRecord } from '../../model/node-record.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
@@ -145,6 +144,6 @@ async function releaseReservations(
   const renewed = { slotsChangedAt: new Date(deps.clock.now()).toISOString() };
   const isAwaited =
     awaitsEviction(deps, reservations) ||
-    (reservations.freeSlots.size > 0 && keptFor(deps.cluster.snapshot('always'), claim) !== undefined);
+    [...reservations.freeSlots.keys()].some((key) => deps.cluster.isExpected(key));
   await updateSpec(deps, claim, isAwaited ? renewed : { slots: [], daemonRequests: {} });
 }

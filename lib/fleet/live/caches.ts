@@ -42,7 +42,7 @@ import type { NamedShape } from '../../planner/types.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Logger } from '../../runtime/logger.ts';
 import { checkAgainst, type Checked } from '../checked.ts';
-import type { Lookups } from '../fleet.ts';
+import type { Lookups, PriorityClassRecord } from '../fleet.ts';
 import { podTemplateRecord } from './pod-templates.ts';
 import { LiveGangObjects, type WatchOnDemand } from './gang-objects.ts';
 import { onDemand, type AnyCache } from './on-demand.ts';
@@ -63,7 +63,7 @@ export interface Connection {
 export type CheckedCache<T> = WatchCache<unknown, Checked<T>>;
 
 /** A cache that nothing writes through. */
-type Read<R> = Pick<WatchCache<never, R>, 'get' | 'size' | 'values' | 'onChange'>;
+type Read<R> = Pick<WatchCache<never, R>, 'get' | 'size' | 'values' | 'onChange' | 'unreadable'>;
 
 interface Burst {
   readonly id: string;
@@ -89,11 +89,7 @@ export interface Caches extends Lookups {
   readonly deployments: Read<DeploymentRecord>;
   readonly provisioningRequests: WatchCache<unknown, RequestRecord>;
   readonly quotas: Read<QuotaRecord>;
-  readonly priorityClasses: Read<{
-    readonly name: string;
-    readonly value: number;
-    readonly preemptionPolicy: string | undefined;
-  }>;
+  readonly priorityClasses: Read<PriorityClassRecord>;
   readonly balloons: CheckedCache<Balloon>;
   readonly buffers: CheckedCache<CapacityBuffer>;
   readonly podTemplates: Read<PodTemplateRecord & { readonly id: string }>;
@@ -211,11 +207,15 @@ export function createCaches({
     resourceSlices: watch(builtin.ResourceSlices, resourceSliceRecord, { optional: true }),
     podBudgets: watch(builtin.PodDisruptionBudgets, podBudget),
     quotas: watch(builtin.ResourceQuotas, quotaRecord),
-    priorityClasses: watch(builtin.PriorityClasses, ({ metadata, value, preemptionPolicy }) => ({
-      name: metadata?.name ?? '',
-      value,
-      preemptionPolicy,
-    })),
+    priorityClasses: watch(
+      builtin.PriorityClasses,
+      ({ metadata, value, preemptionPolicy, globalDefault }) => ({
+        name: metadata?.name ?? '',
+        value,
+        preemptionPolicy,
+        globalDefault,
+      }),
+    ),
     balloons: watchChecked(Balloons),
     buffers: watch(CapacityBuffers, checkAgainst(CapacityBuffers), { optional: true }),
     claims: watch(NodeClaims, readClaim),

@@ -38,6 +38,7 @@ export class Cluster {
   readonly history: LiveHistory;
   readonly offerings: UnavailableOfferings;
   readonly #clock: Clock;
+  #expected: { readonly keys: ReadonlySet<string>; readonly until: number } | undefined;
 
   constructor(connection: Connection, providers: Providers) {
     const caches = (this.caches = createCaches(connection));
@@ -104,6 +105,17 @@ export class Cluster {
       dra: hosts.devices.dra,
       lookups: caches,
     });
+  }
+
+  /**
+   * Whether slots of this key are kept for pods that do not exist yet. Every claim of a large booking asks at about the
+   * same time, so they share one snapshot, and the answer may be a second old.
+   */
+  isExpected(slotKey: string): boolean {
+    const now = this.#clock.now();
+    if (!this.#expected || now >= this.#expected.until)
+      this.#expected = { keys: new Set(this.snapshot('always').expected?.slots.keys()), until: now + SECOND };
+    return this.#expected.keys.has(slotKey);
   }
 
   /** The other autoscaler that is running now, if there is one. */
