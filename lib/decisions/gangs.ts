@@ -7,6 +7,7 @@ import { planFor } from '../fleet/demand.ts';
 import { hostOf, type Fleet } from '../fleet/fleet.ts';
 import { workloadsOf } from '../fleet/host.ts';
 import { withinFloors } from '../fleet/node-groups.ts';
+import { gangsHeldOn } from '../fleet/gang-members.ts';
 import { gangBackoffsOf } from '../fleet/pools.ts';
 import { finishedMembers } from '../model/gang.ts';
 import { pushTo } from '../model/grouped.ts';
@@ -37,25 +38,26 @@ function failureOf(fleet: Fleet, claim: ClaimRecord): string | undefined {
   return claim.gang?.failure ?? (isDue ? unreadiness(fleet, claim)?.message : undefined);
 }
 
-/** Bars the zone to the gang for a while. A rollback that is taken up again counts once. */
+/** Bars the zone to a launch's gangs for a while. A rollback that is taken up again counts once. */
 function backOff(
   { now, pools }: Fleet,
   poolName: string,
-  failure: Omit<StoredGangBackoff, 'failures' | 'until'>,
+  gangs: ReadonlySet<string>,
+  failure: Pick<StoredGangBackoff, 'zone' | 'needed' | 'found'>,
 ): Command[] {
   const pool = pools.get(poolName)?.pool;
   const known = pool ? gangBackoffsOf(pool, now) : [];
-  const last = known.find(({ gang, zone }) => gang === failure.gang && zone === failure.zone);
-  if (!pool || (last && now < Date.parse(last.until))) return [];
-  const failures = (last?.failures ?? 0) + 1;
-  const entry = { ...failure, failures, until: timestamp(now + doubledDelay(PAUSE, failures)) };
-  return [
-    {
-      kind: 'back-off-gang',
-      pool,
-      backoffs: [...known.filter((each) => each !== last), entry].slice(-MOST_BACKOFFS),
-    },
-  ];
+  const entries = [...gangs].slice(0, MOST_BACKOFFS).flatMap((gang) => {
+    const last = known.find((each) => each.gang === gang && each.zone === failure.zone);
+    if (last && now < Date.parse(last.until)) return [];
+    const failures = (last?.failures ?? 0) + 1;
+    return { gang, ...failure, failures, until: timestamp(now + doubledDelay(PAUSE, failures)) };
+  });
+  if (!pool || entries.length === 0) return [];
+  const others = known.filter(
+    ({ gang, zone }) => zone !== failure.zone || !entries.some((each) => each.gang === gang),
+  );
+  return [{ kind: 'back-off-gang', pool, backoffs: [...others, ...entries].slice(-MOST_BACKOFFS) }];
 }
 
 /**
@@ -98,7 +100,7 @@ function decideLaunch(fleet: Fleet, gang: string, claims: readonly ClaimRecord[]
     const zone = failed.gang?.domain ?? zoneOf(failed.shape.labels);
     const cause = `${failed.name}: ${failureOf(fleet, failed)}`;
     return [
-      ...backOff(fleet, failed.pool, { gang, zone, needed, found }),
+      ...backOff(fleet, failed.pool, gangsHeldOn(fleet, claims), { zone, needed, found }),
       rollBack(claims, `gang ${gang} got ${found} of its ${needed} nodes in ${zone}; ${cause}`),
     ];
   }

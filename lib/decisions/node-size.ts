@@ -31,7 +31,9 @@ export async function planOverTime(
   nodes: readonly StateNode[],
 ): Promise<Plan> {
   const jobs = new Set(
-    pods.flatMap(({ id, runsToCompletion, shape }) => (runsToCompletion && !shape.gang ? id : [])),
+    pods.flatMap(({ id, runsToCompletion, shape }) =>
+      runsToCompletion && (!shape.gang || shape.gang.implied) ? id : [],
+    ),
   );
   /** How many times longer the node is billed than its jobs run on average. One that runs other pods stays anyway. */
   function stretchOf({ pods: own, commitment, shape }: PlannedNode): number {

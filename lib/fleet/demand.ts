@@ -17,6 +17,7 @@ import {
 } from '../planner/types.ts';
 import { withDevices } from './devices.ts';
 import type { Fleet } from './fleet.ts';
+import { gangsHeldOn } from './gang-members.ts';
 import { gangTerms } from './gang-terms.ts';
 import { launchablePools } from './pools.ts';
 import { assignmentOf, type StateNode } from './state-nodes.ts';
@@ -86,7 +87,7 @@ function gangStanding(fleet: Fleet, nodes: readonly StateNode[], shapes: readonl
     placed,
     terms: gangTerms(fleet, shapes),
     finished: finishedMembers(lookups.gangMembers.values()),
-    launching: new Set(claims.flatMap(({ gang, deletedAt }) => (gang && !deletedAt ? gang.id : []))),
+    launching: gangsHeldOn(fleet, claims),
   };
 }
 

@@ -3,6 +3,7 @@ import type { GangOwner, GroupTemplate } from '../api/gang-owners.ts';
 import type { PodGroupRecord, VolcanoQueue } from '../api/pod-groups.ts';
 import type { EventTarget } from '../model/event.ts';
 import { positionOf, type Position } from '../model/gang-markers.ts';
+import type { ClaimRecord } from '../capacity/claim-record.ts';
 import { membershipOf } from '../model/gang.ts';
 import { pushTo } from '../model/grouped.ts';
 import type { PodRecord } from '../model/pod-record.ts';
@@ -55,6 +56,16 @@ export function membersByGang({ hosts, unbound }: Fleet): Map<string, PodRecord[
     add(members);
   }
   return byGang;
+}
+
+/** The gangs that these claims are held for. A launch is named after one, and has slots for any that share its nodes. */
+export function gangsHeldOn({ pending }: Fleet, claims: readonly ClaimRecord[]): Set<string> {
+  const held = claims.filter(({ gang, deletedAt }) => gang && !deletedAt);
+  const keys = new Set(held.flatMap(({ slots }) => slots.map(({ shape }) => shape)));
+  return new Set([
+    ...held.flatMap(({ gang }) => gang?.id ?? []),
+    ...pending.flatMap(({ shape: { gang, key } }) => (gang?.implied && keys.has(key) ? gang.id : [])),
+  ]);
 }
 
 export interface Sources {

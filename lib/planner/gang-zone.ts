@@ -2,8 +2,8 @@ import { compareText } from '../model/digest.ts';
 import { positionOf } from '../model/gang-markers.ts';
 import { agreedSize, GANG_BY_ANNOTATION, GANG_SIZE_ANNOTATION } from '../model/gang.ts';
 import { groupBy, pushTo } from '../model/grouped.ts';
-import { Label } from '../model/labels.ts';
 import { choiceFor, confinedTo, type Choice, type Domain } from './gang-domains.ts';
+import { withLaunches } from './gang-launches.ts';
 import type { GangTerms } from './gang-terms.ts';
 import type { GangBackoff, NamedShape, PlacedMember, Plan, Snapshot } from './types.ts';
 
@@ -47,6 +47,11 @@ interface Search {
   readonly choice: Choice;
   readonly backoffs: readonly GangBackoff[];
   readonly planPods: PlanPods;
+  readonly terms: GangTerms | undefined;
+  /** Its pods all run already. They need only stay in their domain, and wait for no sibling. */
+  readonly isMove: boolean;
+  /** How many more members must get a place together. */
+  readonly missing: number;
 }
 
 function shortfall(
@@ -118,14 +123,11 @@ function placeMost({ snapshot, choice, planPods }: Search): Plan | undefined {
 
 /** Marks the nodes of the `core` pods, which must all come up. Pods that are left out of the plan are told why. */
 function launchOf({ gang, snapshot }: Search, { domain, plan }: Trial, core: readonly NamedShape[]): Plan {
-  const ids = new Set(core.map(({ id }) => id));
-  const needed = new Set(plan.nodes.filter(({ pods }) => pods.some(({ id }) => ids.has(id))));
-  const mark = { id: gang, nodes: needed.size, ...(domain.key !== Label.zone && { domain: domain.name }) };
   const planned = new Set([...plan.nodes, ...plan.existing].flatMap(({ pods }) => pods.map(({ id }) => id)));
   const reason = `gang ${gang} does not fit whole, so ${core.length} of its pods get nodes first. This pod is planned once those are up.`;
   return {
     ...plan,
-    nodes: plan.nodes.map((node) => (needed.has(node) ? { ...node, gang: mark } : node)),
+    nodes: withLaunches(plan.nodes, core, domain),
     unplaced: snapshot.pods.flatMap((pod) => (planned.has(pod.id) ? [] : { pod, reason })),
   };
 }
@@ -156,10 +158,12 @@ function hasDoubtfulTemplate({ snapshot, planPods }: Search, { absent }: GangTer
   });
 }
 
-function planImplied(search: Search, terms: GangTerms, placed: number): Plan | string {
-  const { pods } = search.snapshot;
-  const missing = terms.minimum - terms.finished - placed;
-  const most = missing <= 0 || terms.minimum === 1 ? placeMost(search) : undefined;
+function planImplied(search: Search, terms: GangTerms): Plan | string {
+  const {
+    missing,
+    snapshot: { pods },
+  } = search;
+  const most = missing === 0 ? placeMost(search) : undefined;
   if (most) return most;
   let core = coreOf(pods, missing);
   let outcome = placeAll(search, pods);
@@ -172,12 +176,11 @@ function planImplied(search: Search, terms: GangTerms, placed: number): Plan | s
   return typeof outcome === 'string' ? outcome : launchOf(search, outcome, core);
 }
 
-/** Places all of `snapshot.pods`, which are of one gang, in one domain. Or else says why none is placed. */
-export function planGang(gang: string, snapshot: Snapshot, planPods: PlanPods): Plan | string {
+/** Prepares to plan `snapshot.pods`, which are of one gang. Or else says why they must wait. */
+function searchFor(gang: string, snapshot: Snapshot, planPods: PlanPods): Search | string {
   const { pods, pools, gangs } = snapshot;
   const placed = placedMembers(gang, snapshot);
   const terms = gangs?.terms?.get(gang);
-  // Running members that move off a node need only stay in their zone: they wait for no sibling.
   const running = new Set(placed.map(({ id }) => id));
   const isMove = pods.every(({ id }) => running.has(id));
   if (!isMove && gangs?.launching.has(gang))
@@ -189,8 +192,17 @@ export function planGang(gang: string, snapshot: Snapshot, planPods: PlanPods): 
   const backoffs = pools.flatMap(({ gangBackoffs = [] }) =>
     gangBackoffs.filter((each) => each.gang === gang),
   );
-  const search = { gang, snapshot, choice, backoffs, planPods };
-  if (terms && !isMove) return planImplied(search, terms, running.size);
+  const lacking = terms && terms.minimum > 1 ? terms.minimum - terms.finished - running.size : 0;
+  const missing = isMove ? 0 : Math.max(0, terms ? lacking : pods.length);
+  return { gang, snapshot, choice, backoffs, planPods, terms, isMove, missing };
+}
+
+/** Places all of `snapshot.pods`, which are of one gang, in one domain. Or else says why none is placed. */
+export function planGang(gang: string, snapshot: Snapshot, planPods: PlanPods): Plan | string {
+  const search = searchFor(gang, snapshot, planPods);
+  if (typeof search === 'string') return search;
+  const [{ terms, isMove }, { pods }] = [search, snapshot];
+  if (terms && !isMove) return planImplied(search, terms);
   const outcome = placeAll(search, pods);
   if (typeof outcome === 'string') {
     const size = Number(pods[0]?.shape.gang?.size);
@@ -198,4 +210,40 @@ export function planGang(gang: string, snapshot: Snapshot, planPods: PlanPods): 
     return !isMove && pods.length >= 2 * size ? outcome + hint : outcome;
   }
   return isMove ? outcome.plan : launchOf(search, outcome, pods);
+}
+
+/** An implied gang that may be planned together with others, so that they share nodes. */
+export interface Sharer {
+  /** Equal for gangs that have the same domains to choose from, and want the same kind of node there. */
+  readonly kinship: string;
+  /** Those in which no launch of it has failed lately. In the others it is tried alone, which asks for less at once. */
+  readonly domains: readonly Domain[];
+  /** The pods whose nodes must all come up. */
+  readonly core: readonly NamedShape[];
+}
+
+export function sharerOf(gang: string, snapshot: Snapshot, planPods: PlanPods): Sharer | undefined {
+  const search = snapshot.gangs?.terms?.has(gang) ? searchFor(gang, snapshot, planPods) : undefined;
+  if (typeof search !== 'object') return undefined;
+  const { choice, backoffs, missing } = search;
+  const domains = choice.domains.filter(({ name }) => !backoffs.some(({ zone }) => zone === name));
+  const wants = snapshot.pods.map(({ shape }) =>
+    JSON.stringify([shape.nodeTerms, Object.keys(shape.requests).filter((name) => name.includes('/'))]),
+  );
+  const kinship = JSON.stringify([domains, [...new Set(wants)].sort(compareText)]);
+  return { kinship, domains, core: coreOf(snapshot.pods, missing) };
+}
+
+/** Places `snapshot.pods`, which are those of the kindred `sharers`, in the cheapest domain that takes them all. */
+export function planShared(
+  sharers: readonly Sharer[],
+  snapshot: Snapshot,
+  planPods: PlanPods,
+): Plan | undefined {
+  const [best] = (sharers[0]?.domains ?? [])
+    .map((domain) => ({ domain, plan: planPods(confinedTo(domain, snapshot)) }))
+    .filter(({ plan }) => plan.unplaced.length === 0)
+    .sort((a, b) => a.plan.hourlyCost - b.plan.hourlyCost);
+  const core = sharers.flatMap((each) => each.core);
+  return best && { ...best.plan, nodes: withLaunches(best.plan.nodes, core, best.domain) };
 }

@@ -1,12 +1,12 @@
 import { afterCharges } from '../capacity/prices.ts';
 import { afterDrawing } from '../capacity/stock.ts';
 import { compareText } from '../model/digest.ts';
-import { getOrInsert, pushTo } from '../model/grouped.ts';
+import { getOrInsert, groupBy, pushTo } from '../model/grouped.ts';
 import { Label } from '../model/labels.ts';
 import { roundPrice } from '../model/money.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { sum } from '../model/resources.ts';
-import { planGang, type PlanPods } from './gang-zone.ts';
+import { planGang, planShared, sharerOf, type PlanPods } from './gang-zone.ts';
 import { totalSpend } from './pool.ts';
 import { NO_PLAN, type KnownNode, type NamedShape, type Plan, type Snapshot } from './types.ts';
 
@@ -60,7 +60,10 @@ function joined(parts: readonly Plan[]): Plan {
   };
 }
 
-/** Plans each gang by itself, after the pods of higher priority and before the rest. */
+/**
+ * Plans each gang after the pods of higher priority and before the rest. Implied gangs that are alike are planned
+ * together, since nobody asked for each to have nodes of its own.
+ */
 export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
   const byGang = new Map<string, NamedShape[]>();
   const unmarked = new Map<PodShape, PodShape>();
@@ -77,6 +80,7 @@ export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
     .map(([id, pods]) => ({
       id,
       pods,
+      sharer: sharerOf(id, { ...snapshot, pods }, planPods),
       priority: pods.reduce((highest, { shape }) => Math.max(highest, shape.priority), -Infinity),
     }))
     .sort((a, b) => b.priority - a.priority || compareText(a.id, b.id));
@@ -92,11 +96,28 @@ export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
     loose = loose.filter(({ shape }) => shape.priority <= priority);
     if (pods.length > 0) take(planPods({ ...state, pods }));
   }
-  for (const { id, pods, priority } of gangs) {
-    takeLooseAbove(priority);
+  function takeAlone(id: string, pods: readonly NamedShape[]): void {
     const outcome = planGang(id, { ...state, pods }, planPods);
     if (typeof outcome !== 'string') take(outcome);
     else parts.push({ ...NO_PLAN, unplaced: pods.map((pod) => ({ pod, reason: outcome })) });
+  }
+  /** Gangs that no domain takes together are halved, so that one which fits nowhere holds up no other. */
+  function takeKindred(kindred: typeof gangs): void {
+    const [first, second] = kindred;
+    if (!second) return first && takeAlone(first.id, first.pods);
+    const sharers = kindred.flatMap(({ sharer }) => sharer ?? []);
+    const shared = planShared(sharers, { ...state, pods: kindred.flatMap(({ pods }) => pods) }, planPods);
+    if (shared) return take(shared);
+    const half = Math.ceil(kindred.length / 2);
+    takeKindred(kindred.slice(0, half));
+    takeKindred(kindred.slice(half));
+  }
+  for (const kindred of groupBy(
+    gangs,
+    ({ id, priority, sharer }) => `${priority} ${sharer?.kinship ?? id}`,
+  )) {
+    takeLooseAbove(kindred[0].priority);
+    takeKindred(kindred);
   }
   takeLooseAbove(-Infinity);
 
