@@ -6,7 +6,7 @@ import { compareText } from '../model/digest.ts';
 import { podTarget } from '../model/event.ts';
 import { positionOf } from '../model/gang-markers.ts';
 import { getOrInsert, pushTo } from '../model/grouped.ts';
-import type { PodRecord } from '../model/pod-record.ts';
+import { MOST_EXPECTED_PODS, type PodRecord } from '../model/pod-record.ts';
 import { podShape, type PodShape } from '../model/pod-shape.ts';
 import { parseResources } from '../model/resources.ts';
 import { HOUR, MINUTE } from '../runtime/clock.ts';
@@ -170,6 +170,23 @@ function queuedDemand(
     : [{ ...demand, podSets: [], lapsesAt: since + Math.max(1, 2 * turn) * HOUR }];
 }
 
+/**
+ * A namespace's many gangs get no more expected pods than one may have. Those that have room already come first. A gang
+ * that is left out has its real pods planned all the same.
+ */
+function withinAllowance(demands: readonly ExpectedDemand[], kept: ReadonlySet<string>): ExpectedDemand[] {
+  const hasRoom = ({ podSets }: ExpectedDemand): number =>
+    Number(podSets.some(({ shape }) => kept.has(shape.key)));
+  const taken = new Map<string | undefined, number>();
+  return demands
+    .toSorted((a, b) => hasRoom(b) - hasRoom(a) || compareText(a.id, b.id))
+    .filter(({ expectedBy: { namespace }, podSets }) => {
+      const total = podSets.reduce((sum, { absent }) => sum + absent, taken.get(namespace) ?? 0);
+      if (total <= MOST_EXPECTED_PODS) taken.set(namespace, total);
+      return total <= MOST_EXPECTED_PODS;
+    });
+}
+
 /** The members that gangs are still to get. A demand with no pods only marks when a gang must be looked at again. */
 export function absentMembers(fleet: Fleet): ExpectedDemand[] {
   const { gangObjects } = fleet.lookups;
@@ -186,5 +203,5 @@ export function absentMembers(fleet: Fleet): ExpectedDemand[] {
   });
   for (const { queued } of gangObjects.podGroups.values())
     if (queued) demands.push(...queuedDemand(fleet, queued, members, kept));
-  return demands;
+  return withinAllowance(demands, kept);
 }

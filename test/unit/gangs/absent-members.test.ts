@@ -106,6 +106,16 @@ describe('a leader', () => {
     await world.live(MINUTE);
     expect([world.placement(), world.zones()]).toEqual(['aa', 'aa']);
   });
+
+  test("among many large groups adds no more expected pods than its namespace's allowance", async () => {
+    world = await gangWorld({ pool: { limits: { nodes: 0 } } });
+    leaderWorkerSet(world, { size: 2001, replicas: 4 }).leaders();
+    await world.live(10_000);
+    const told = world.told('Pod', 'NoNodePlanned');
+    const gangsTold = (text) =>
+      new Set(told.flatMap((each) => (each.includes(text) ? each.split(' ')[1] : [])));
+    expect([gangsTold('all 2001 pods').size, gangsTold('has 1 of its 2001 pods').size]).toEqual([2, 2]);
+  });
 });
 
 describe('a JobSet whose Jobs start in order', () => {
