@@ -234,13 +234,14 @@ export function sharerOf(gang: string, snapshot: Snapshot, planPods: PlanPods): 
   return { kinship, domains, core: coreOf(snapshot.pods, missing) };
 }
 
-/** Places `snapshot.pods`, which are those of the kindred `sharers`, in the cheapest domain that takes them all. */
+/** Places `snapshot.pods`, among which are those of the `sharers`, in the cheapest domain that takes them all. */
 export function planShared(
   sharers: readonly Sharer[],
   snapshot: Snapshot,
   planPods: PlanPods,
 ): Plan | undefined {
   const [best] = (sharers[0]?.domains ?? [])
+    .filter(({ name }) => sharers.every(({ domains }) => domains.some((each) => each.name === name)))
     .map((domain) => ({ domain, plan: planPods(confinedTo(domain, snapshot)) }))
     .filter(({ plan }) => plan.unplaced.length === 0)
     .sort((a, b) => a.plan.hourlyCost - b.plan.hourlyCost);

@@ -6,7 +6,7 @@ import { Label } from '../model/labels.ts';
 import { roundPrice } from '../model/money.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { sum } from '../model/resources.ts';
-import { planGang, planShared, sharerOf, type PlanPods } from './gang-zone.ts';
+import { planGang, planShared, sharerOf, type PlanPods, type Sharer } from './gang-zone.ts';
 import { totalSpend } from './pool.ts';
 import { NO_PLAN, type KnownNode, type NamedShape, type Plan, type Snapshot } from './types.ts';
 
@@ -61,6 +61,24 @@ function joined(parts: readonly Plan[]): Plan {
 }
 
 /**
+ * Plans implied gangs and the other pods as one, where that serves better than `apart`. The pods of one node must fit on one
+ * successor. A launch holds its nodes and may be rolled back, so other pods join one only if they would get no node otherwise.
+ */
+function betterTogether(
+  apart: Plan,
+  sharers: readonly Sharer[],
+  snapshot: Snapshot,
+  planPods: PlanPods,
+): Plan | undefined {
+  const isShort = apart.unplaced.length > 0;
+  const maySave = apart.nodes.length > 1 && sharers.every(({ core }) => core.length === 0);
+  const whole = isShort || maySave ? planShared(sharers, snapshot, planPods) : undefined;
+  const saves =
+    whole && whole.hourlyCost < apart.hourlyCost && whole.warnings.length <= apart.warnings.length;
+  return isShort || saves ? whole : undefined;
+}
+
+/**
  * Plans each gang after the pods of higher priority and before the rest. Implied gangs that are alike are planned
  * together, since nobody asked for each to have nodes of its own.
  */
@@ -85,6 +103,7 @@ export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
     }))
     .sort((a, b) => b.priority - a.priority || compareText(a.id, b.id));
 
+  const everyPod = [...loose, ...gangs.flatMap(({ pods }) => pods)];
   const parts: Plan[] = [];
   let state = snapshot;
   function take(part: Plan): void {
@@ -121,5 +140,9 @@ export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
   }
   takeLooseAbove(-Infinity);
 
-  return joined(parts);
+  const apart = joined(parts);
+  const sharers = gangs.flatMap(({ sharer }) => sharer ?? []);
+  return parts.length > 1 && sharers.length === gangs.length
+    ? (betterTogether(apart, sharers, { ...snapshot, pods: everyPod }, planPods) ?? apart)
+    : apart;
 }

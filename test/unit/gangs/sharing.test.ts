@@ -1,15 +1,15 @@
 import { afterEach, expect, test } from 'vitest';
 import { plan } from '../../../lib/planner/plan.ts';
 import { MINUTE } from '../../../lib/runtime/clock.ts';
-import { catalog, nodeClass, pool } from '../../support/builders.ts';
+import { catalog, deployment, nodeClass, pool } from '../../support/builders.ts';
 import { read } from '../manifests/reading.ts';
 import { gangWorld, jobSet, range, template, ZONE } from './projects.ts';
 
 let world;
 afterEach(() => world?.stop());
 
-/** Plans a LeaderWorkerSet on nodes of 8 CPUs. */
-function planned({ replicas, size, cpu, annotations = {}, limits = undefined }) {
+/** The snapshot of a LeaderWorkerSet on nodes of 8 CPUs. */
+function snapshotOf({ replicas, size, cpu, annotations = {}, limits }, ...others) {
   const offerings = ['a', 'b'].map((zone) => ({ zone, price: 1 }));
   const types = [{ name: 'big', capacity: { cpu: 8, memory: '32Gi' }, offerings }];
   const set = {
@@ -19,8 +19,9 @@ function planned({ replicas, size, cpu, annotations = {}, limits = undefined }) 
     spec: { replicas, leaderWorkerTemplate: { size, workerTemplate: template({ cpu, annotations }) } },
   };
   const { spec, ...rest } = pool();
-  return plan(read([catalog(types), nodeClass(), { ...rest, spec: { ...spec, limits } }, set]));
+  return read([catalog(types), nodeClass(), { ...rest, spec: { ...spec, limits } }, set, ...others]);
 }
+const planned = (set) => plan(snapshotOf(set));
 
 test.each([
   { replicas: 60, size: 2, cpu: '250m' },
@@ -58,4 +59,22 @@ test.each([
   for (const index of range(4)) add('node', index);
   await world.live(MINUTE);
   expect([world.zones(), world.placement()]).toEqual([zones, zones[0].repeat(12)]);
+});
+
+const PAIR = { replicas: 1, size: 2, cpu: 1 };
+
+test("members that move off a node share its successor with the node's other pods, in their own zone", () => {
+  const snapshot = snapshotOf(PAIR, deployment('web', 2, { cpu: 1 }));
+  const placed = snapshot.pods.flatMap((pod) => (pod.shape.gang ? { ...pod, labels: { [ZONE]: 'b' } } : []));
+  const { nodes } = plan({ ...snapshot, gangs: { ...snapshot.gangs, placed } });
+  expect(nodes.map(({ pods, shape, gang }) => [pods.length, shape.labels[ZONE], gang])).toEqual([
+    [4, 'b', undefined],
+  ]);
+});
+
+test("a gang that takes a pool's last node leaves room there for other pods", () => {
+  const { nodes, unplaced } = plan(
+    snapshotOf({ ...PAIR, limits: { nodes: 1 } }, deployment('web', 2, { cpu: 1 })),
+  );
+  expect([nodes.map(({ pods, gang }) => [pods.length, gang.nodes]), unplaced]).toEqual([[[4, 1]], []]);
 });
