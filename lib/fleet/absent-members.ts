@@ -1,5 +1,6 @@
 // Some controllers create the rest of a gang only once its first pods run, and Volcano creates none until there are nodes.
 // Those members are planned from their owner's templates.
+import { mutatedPod } from '../admission/mutate-pod.ts';
 import { rolesOf, type GroupTemplate, type RoleTemplate } from '../api/gang-owners.ts';
 import type { QueuedGroup } from '../api/pod-groups.ts';
 import { compareText } from '../model/digest.ts';
@@ -11,7 +12,7 @@ import { podShape, type PodShape } from '../model/pod-shape.ts';
 import { parseResources } from '../model/resources.ts';
 import { HOUR, MINUTE } from '../runtime/clock.ts';
 import type { ExpectedDemand, ExpectedPodSet } from './expected.ts';
-import type { Fleet } from './fleet.ts';
+import { priorityClassOf, type Fleet } from './fleet.ts';
 import { gangOwnerId, membersByGang, roleId, sourcesOf, type OwnerRecord } from './gang-members.ts';
 import { patienceEnds } from './gang-terms.ts';
 
@@ -32,16 +33,17 @@ interface Role {
   readonly count: number;
 }
 
+/** The shape of a role's pods once they are admitted. */
 function shapeOf({ lookups }: Fleet, namespace: string, { template }: RoleTemplate): PodShape | undefined {
   if (template.spec.schedulingGates?.length) return undefined;
-  const priorityClass = lookups.priorityClasses.get(template.spec.priorityClassName ?? '');
+  const priorityClass = priorityClassOf(lookups, template.spec.priorityClassName);
   const spec = {
     ...template.spec,
     priority: priorityClass?.value,
     preemptionPolicy: priorityClass?.preemptionPolicy,
   };
   try {
-    return podShape({ metadata: { ...template.metadata, namespace }, spec });
+    return podShape(mutatedPod({ metadata: { ...template.metadata, namespace }, spec }));
   } catch {
     // The API server will refuse such a pod too.
     return undefined;
