@@ -10,6 +10,9 @@ import { planGang, planShared, sharerOf, type PlanPods, type Sharer } from './ga
 import { totalSpend } from './pool.ts';
 import { NO_PLAN, type KnownNode, type NamedShape, type Plan, type Snapshot } from './types.ts';
 
+/** If more gangs than this have no room for any pod, each pod is told why, and no gang is tried zone by zone. */
+const MOST_EXPLAINED = 8;
+
 /** The snapshot once `plan` is carried out. Its new nodes count for limits and topology, and take no more pods. */
 function after(snapshot: Snapshot, plan: Plan): Snapshot {
   const added = new Map(plan.existing.map(({ name, pods }) => [name, pods.map(({ shape }) => shape)]));
@@ -125,8 +128,11 @@ export function planWithGangs(snapshot: Snapshot, planPods: PlanPods): Plan {
     const [first, second] = kindred;
     if (!second) return first && takeAlone(first.id, first.pods);
     const sharers = kindred.flatMap(({ sharer }) => sharer ?? []);
-    const shared = planShared(sharers, { ...state, pods: kindred.flatMap(({ pods }) => pods) }, planPods);
+    const all = { ...state, pods: kindred.flatMap(({ pods }) => pods) };
+    const shared = planShared(sharers, all, planPods);
     if (shared) return take(shared);
+    const unruled = kindred.length > MOST_EXPLAINED ? planPods(all) : undefined;
+    if (unruled?.unplaced.length === all.pods.length) return take(unruled);
     const half = Math.ceil(kindred.length / 2);
     takeKindred(kindred.slice(0, half));
     takeKindred(kindred.slice(half));

@@ -1,5 +1,6 @@
 import { afterEach, expect, test } from 'vitest';
 import { plan } from '../../../lib/planner/plan.ts';
+import { planWithGangs } from '../../../lib/planner/gangs.ts';
 import { MINUTE } from '../../../lib/runtime/clock.ts';
 import { catalog, deployment, nodeClass, pool } from '../../support/builders.ts';
 import { read } from '../manifests/reading.ts';
@@ -77,4 +78,15 @@ test("a gang that takes a pool's last node leaves room there for other pods", ()
     snapshotOf({ ...PAIR, limits: { nodes: 1 } }, deployment('web', 2, { cpu: 1 })),
   );
   expect([nodes.map(({ pods, gang }) => [pods.length, gang.nodes]), unplaced]).toEqual([[[4, 1]], []]);
+});
+
+test('a full pool refuses many groups without planning for each', () => {
+  let plans = 0;
+  const { unplaced } = planWithGangs(snapshotOf({ ...PAIR, replicas: 100, limits: { nodes: 0 } }), (part) => {
+    plans++;
+    const pods = part.pods.map(({ id, shape }) => ({ id, shape: { ...shape, gang: undefined } }));
+    return plan({ ...part, pods }, { bound: false });
+  });
+  expect([unplaced.length, plans]).toEqual([200, 3]);
+  expect(unplaced[0].reason).toMatch(/limits.nodes/);
 });
