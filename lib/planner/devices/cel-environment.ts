@@ -12,6 +12,14 @@ import { CHARACTERS_A_STEP, metered } from './cel-rewrite.ts';
 const MOST_PATTERNS_KEPT = 100;
 /** RE2 refuses repetitions that multiply to more than this. */
 const MOST_REPEATS = 1000;
+/** The library takes a stack trace for each error, and quotes the expression in it. */
+const ERROR_STEPS = 100;
+const COMPARISONS_A_STEP = 2000;
+/** What takes RE2 long to compile: a Unicode class, and a range beyond Latin-1 whose case it folds letter by letter. */
+const DEAR_SYNTAX = [
+  { syntax: /\\p/gi, steps: 500 },
+  { syntax: /-(?:\\x\{|[\u0100-\uffff])/g, steps: 10_000, onlyWith: /\(\?[a-zA-Z]*i/ },
+];
 
 interface Libraries {
   '@marcbachmann/cel-js': typeof Cel;
@@ -27,7 +35,7 @@ class Quantity {
   }
 }
 
-/** Takes steps from the evaluation's allowance, and throws once that is spent. */
+/** Takes steps from the evaluation's allowance, or gives some back, and throws once that is spent. */
 export type ChargeSteps = (steps: number) => void;
 
 export interface CelEnvironment {
@@ -57,6 +65,23 @@ function addMetering(env: Cel.Environment, charge: ChargeSteps): void {
     charge((range instanceof Map ? range.size : Object.keys(range).length) * Number(steps));
     return range;
   });
+  env.registerFunction('_deposit(): bool', () => {
+    charge(ERROR_STEPS);
+    return true;
+  });
+  env.registerFunction('_refund(dyn): dyn', (value: unknown) => {
+    charge(-ERROR_STEPS);
+    return value;
+  });
+  env.registerFunction('_searched(string): string', (text: string) => {
+    charge(text.length ** 2 / COMPARISONS_A_STEP);
+    return text;
+  });
+  // The library reads a duration with a pattern that backtracks, in cubic time.
+  env.registerFunction('_durationText(string): string', (text: string) => {
+    charge(text.length ** 3 / COMPARISONS_A_STEP);
+    return text;
+  });
 }
 
 function addStrings(env: Cel.Environment, { RE2JS }: typeof Re2, charge: ChargeSteps): void {
@@ -65,6 +90,8 @@ function addStrings(env: Cel.Environment, { RE2JS }: typeof Re2, charge: ChargeS
     // A repetition is compiled to that many copies, so it is paid for beforehand.
     const repeats = [...source.matchAll(/(\d{1,4}),?\}/g)].reduce((all, [, n]) => all * (Number(n) || 1), 1);
     charge(source.length * (1 + Math.min(repeats, MOST_REPEATS) / CHARACTERS_A_STEP));
+    for (const { syntax, steps, onlyWith } of DEAR_SYNTAX)
+      if (!onlyWith || onlyWith.test(source)) charge(steps * (source.match(syntax)?.length ?? 0));
     const pattern = patterns.get(source) ?? RE2JS.compile(source);
     patterns.set(source, pattern);
     charge((pattern.programSize() * text.length) / CHARACTERS_A_STEP);
@@ -82,6 +109,12 @@ function addStrings(env: Cel.Environment, { RE2JS }: typeof Re2, charge: ChargeS
       const found = matcher(text, source);
       return found.find() ? found.group() : '';
     })
+    .registerFunction('string._lowerAscii(): string', (text: string) =>
+      text.replace(/[A-Z]+/g, (run) => run.toLowerCase()),
+    )
+    .registerFunction('string._upperAscii(): string', (text: string) =>
+      text.replace(/[a-z]+/g, (run) => run.toUpperCase()),
+    )
     .registerFunction('list._join(): string', (parts: string[]) => join(parts))
     .registerFunction('list._join(string): string', join)
     .registerFunction('string.replace(string, string): string', (text: string, from: string, to: string) =>
@@ -149,7 +182,9 @@ function byDomain<T>(
     const domain = getOrInsert(domains, slash < 0 ? driver : name.slice(0, slash), () => new Map());
     domain.set(name.slice(slash + 1), convert(value));
   }
-  return domains;
+  // In Kubernetes, a domain that the device lacks reads as empty, though it is not `in` the map.
+  const own = domains.get.bind(domains);
+  return Object.assign(domains, { get: (name: string) => own(name) ?? new Map<string, unknown>() });
 }
 
 /** Loads the libraries, which a cluster without selectors never needs. A plan cannot wait for an `import()`. */
@@ -157,7 +192,7 @@ export function celEnvironment(charge: ChargeSteps): CelEnvironment {
   const require: <Name extends keyof Libraries>(name: Name) => Libraries[Name] = createRequire(
     import.meta.url,
   );
-  const { Environment, serialize } = require('@marcbachmann/cel-js');
+  const { Environment } = require('@marcbachmann/cel-js');
   const semver = require('semver');
   const env = new Environment({
     enableOptionalTypes: true,
@@ -165,10 +200,8 @@ export function celEnvironment(charge: ChargeSteps): CelEnvironment {
     limits: { maxDepth: 1000 },
   })
     .registerVariable('device', 'map')
-    .registerFunction(
-      '_domain(dyn, dyn): dyn',
-      (domains: Map<string, unknown>, name: string) => domains.get(name) ?? new Map(),
-    );
+    // The library's `in` would find the empty domains of `byDomain`.
+    .registerFunction('_members(dyn): dyn', (all: unknown) => (all instanceof Map ? [...all.keys()] : all));
   addMetering(env, charge);
   addStrings(env, require('re2js'), charge);
   addQuantities(env);
@@ -193,7 +226,7 @@ export function celEnvironment(charge: ChargeSteps): CelEnvironment {
 
   return {
     compile(expression) {
-      const { text, steps } = metered(env.parse(expression).ast, serialize);
+      const { text, steps } = metered(env.parse(expression).ast, expression);
       const evaluate = env.parse(text);
       const { error } = evaluate.check();
       if (error) throw error;

@@ -6,23 +6,21 @@ import type { ASTNode } from '@marcbachmann/cel-js';
 export const CHARACTERS_A_STEP = 8;
 
 const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
-/** The library's own versions of these use JavaScript's regular expressions, or build a text of any length. */
-const REPLACED = new Set(['matches', 'join']);
+/** The library's versions use JavaScript's regular expressions, build a text of any length, or go beyond ASCII. */
+const REPLACED = new Set(['matches', 'join', 'lowerAscii', 'upperAscii']);
+/** At worst, these take time that grows with the square of the text's length. */
+const SEARCHES = new Set(['contains', 'indexOf', 'lastIndexOf', 'split', 'replace']);
+/** A timestamp's getter loads the time zone that it is given. */
+const TIME_ZONE_STEPS = 200;
 const GLOBALS = new Set(['device', 'cel', 'optional']);
 
-const isByDomain = (node: ASTNode): boolean =>
-  node.op === '.' &&
-  node.args[0].op === 'id' &&
-  node.args[0].args === 'device' &&
-  ['attributes', 'capacity'].includes(node.args[1]);
-
 /** The same selector with its work metered, and the steps that it takes outside any loop. */
-export function metered(
-  root: ASTNode,
-  serialize: (node: ASTNode) => string,
-): { text: string; steps: number } {
+export function metered(root: ASTNode, source: string): { text: string; steps: number } {
   let steps = 0;
   const list = (nodes: readonly ASTNode[]): string => nodes.map(print).join(', ');
+  /** Logical operators and loops go on after an error, which is far dearer than a step. So each is paid for. */
+  const absorbing = (node: ASTNode): string =>
+    node.op === '||' || node.op === '&&' ? print(node) : `(_deposit() ? _refund(${print(node)}) : false)`;
 
   function method(name: string, receiver: ASTNode, args: readonly ASTNode[]): string {
     const target = print(receiver);
@@ -32,17 +30,19 @@ export function metered(
     if (variable?.op === 'id' && name === 'bind') return `${target}.bind(${variable.args}, ${list(rest)})`;
     if (variable?.op === 'id' && COMPREHENSIONS.has(name)) {
       const before = steps;
-      const body = list(rest);
+      const body = rest.map(absorbing).join(', ');
       return `_loop(${target}, ${steps - before}).${name}(${variable.args}, ${body})`;
     }
-    return `_sized(${target}.${REPLACED.has(name) ? '_' : ''}${name}(${list(args)}))`;
+    if (name.startsWith('get') && variable) steps += TIME_ZONE_STEPS;
+    const subject = SEARCHES.has(name) ? `_searched(${target})` : target;
+    return `_sized(${subject}.${REPLACED.has(name) ? '_' : ''}${name}(${list(args)}))`;
   }
 
   function print(node: ASTNode): string {
     steps++;
     switch (node.op) {
       case 'value': {
-        const text = serialize(node);
+        const text = source.slice(node.start, node.end);
         steps += Math.floor(text.length / CHARACTERS_A_STEP);
         return text;
       }
@@ -52,9 +52,7 @@ export function metered(
       case '.?':
         return `${print(node.args[0])}${node.op}${node.args[1]}`;
       case '[]':
-        return isByDomain(node.args[0])
-          ? `_domain(${list(node.args)})`
-          : `${print(node.args[0])}[${print(node.args[1])}]`;
+        return `${print(node.args[0])}[${print(node.args[1])}]`;
       case '[?]':
         return `${print(node.args[0])}[?${print(node.args[1])}]`;
       case 'call': {
@@ -62,6 +60,7 @@ export function metered(
         const [first, ...rest] = args;
         if (name.startsWith('_')) throw new Error(`there is no function ${name}`);
         if (name === 'has' && first?.op === '.') return `('${first.args[1]}' in ${print(first.args[0])})`;
+        if (name === 'duration') return `duration(_durationText(${list(args)}))`;
         return name === 'matches' && first ? method(name, first, rest) : `${name}(${list(args)})`;
       }
       case 'rcall':
@@ -72,6 +71,11 @@ export function metered(
         return `{${node.args.map(([key, value]) => `${print(key)}: ${print(value)}`).join(', ')}}`;
       case '?:':
         return `(${print(node.args[0])} ? ${print(node.args[1])} : ${print(node.args[2])})`;
+      case 'in':
+        return `(${print(node.args[0])} in _members(${print(node.args[1])}))`;
+      case '||':
+      case '&&':
+        return `(${node.args.map(absorbing).join(` ${node.op} `)})`;
       case '!_':
       case '-_':
         return `(${node.op[0]}${print(node.args)})`;

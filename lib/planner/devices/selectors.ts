@@ -13,6 +13,8 @@ const MOST_STEPS = 10_000;
 const SELECTOR_STEPS = { base: 200_000, each: 500 };
 /** All the selectors of a namespace's claims may take this many times what one may. */
 const NAMESPACE_SHARE = 10;
+/** For each character of a selector, once in a plan. */
+const COMPILING_STEPS = 10;
 const LONGEST_QUOTE = 100;
 
 export interface SelectorFault {
@@ -28,16 +30,23 @@ let environment: CelEnvironment | undefined;
 let spent = 0;
 const programs = new LRUCache<string, Program>(upTo(MOST_PROGRAMS_KEPT));
 
+/** It is made once, since a loop that absorbs it gets it again for each element. */
+const OUT_OF_STEPS = new Error('out of steps');
+
 function charge(steps: number): void {
-  spent += steps;
-  if (spent > MOST_STEPS) throw new Error('out of steps');
+  // No refund revives an evaluation that has run out.
+  if (spent <= MOST_STEPS) spent += steps;
+  if (spent > MOST_STEPS) throw OUT_OF_STEPS;
 }
 
 const shortened = (text: string): string =>
   text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}…` : text;
 
 function fault(expression: string, what: string, isFatal: boolean): SelectorFault {
-  return { reason: `the selector \`${shortened(expression.trim().replace(/\s+/g, ' '))}\` ${what}`, isFatal };
+  const start = expression.trim().slice(0, 10 * LONGEST_QUOTE);
+  const reason = `the selector \`${shortened(start.replace(/\s+/g, ' '))}\` ${what}`;
+  // A fault is kept for each device. Without a copy, its slices would keep the library's long message alive.
+  return { reason: structuredClone(reason), isFatal };
 }
 
 /** The library adds the rewritten expression below its message. */
@@ -51,7 +60,11 @@ function compile(expression: string): Program {
   try {
     return environment.compile(expression);
   } catch (error) {
-    return fault(expression, `cannot be evaluated (${summaryOf(error)}). Correct it.`, true);
+    return fault(
+      expression,
+      `cannot be evaluated (${summaryOf(error)}). Correct it, or do without the function if it is one that Updraft lacks.`,
+      true,
+    );
   }
 }
 
@@ -128,7 +141,7 @@ export class DeviceSelectors {
     if (kept.size >= MOST_PROGRAMS_KEPT) kept.clear();
     const { verdict, steps } = getOrInsert(kept, expression, () => evaluate(expression, device));
     own.steps += steps;
-    account.steps += steps + (isNew ? expression.length * 2 : 0);
+    account.steps += steps + (isNew ? expression.length * COMPILING_STEPS : 0);
     own.verdicts.set(device, verdict);
     if (typeof verdict === 'object' && verdict.isFatal) own.fatal = verdict;
     return verdict;

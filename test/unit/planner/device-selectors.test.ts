@@ -40,6 +40,12 @@ describe('a selector', () => {
     `${GPU}.missing == 1 || (${GPU}.index > 2 ? true : false)`,
     `!${GPU}.long.matches('^(a+)+$')`,
     nested(2, 'v1 + v2 >= 0'),
+    Array.from({ length: 150 }, (_, n) => `${GPU}.index == ${150 - n}`).join(' || '),
+    "cel.bind(all, device.attributes, !has(all['other.io'].index)) && !has(device.attributes.other.index)",
+    `1e21 > 1.0 && -1 < (0x10) && '\u{1e942}'.size() == 1 && r'\\n' == """\\\\n""" && b'a' == bytes(('a'))`,
+    "'ÉA'.lowerAscii() == 'Éa' && 'éa'.upperAscii() == 'éA'",
+    "duration('1h30m') > duration('90s') && timestamp(0).getHours('UTC') == 0",
+    `${GPU}.productName.matches(r'(?i)^\\pL+ [a-z]')`,
   ])('passes: %s', (expression) => {
     expect(verdictOf(expression)).toBe(true);
     expect(verdictOf(`!(${expression})`)).toBe(false);
@@ -62,6 +68,16 @@ describe('a selector', () => {
     ['a text that doubles', doubled(40, "'ab'", 'v + v')],
     ['a list that doubles', doubled(40, '[1]', '[v, v]')],
     ['a huge pattern', `device.driver.matches('(${'ab?'.repeat(300)}){1000}')`],
+    ['a long duration', `duration('${'1'.repeat(1500)}') == duration('1s')`],
+    ['errors that a loop absorbs', `${TEN}.exists(a, ${TEN}.exists(b, ${TEN}.exists(c, device.missing)))`],
+    ['errors that an operator absorbs', `${'device.missing || '.repeat(300)}true`],
+    ['time zones', nested(2, "timestamp(0).getHours('Asia/Tokyo') >= 0")],
+    ['many Unicode classes', `'a'.matches(r'(?i)[${'\\pL'.repeat(300)}]')`],
+    ['wide ranges in either case', `'a'.matches('(?i)${'[B-\u{1e942}]'.repeat(20)}')`],
+    [
+      'a search that nearly matches everywhere',
+      `cel.bind(s, '${'a'.repeat(4000)}', (s + s + s + s).lastIndexOf(s + s + 'b') < 0)`,
+    ],
     ['a huge join', `'${'a'.repeat(1000)}'.replace('', '${'b'.repeat(4000)}') == ''`],
   ])('is stopped: %s', (_, expression) => {
     expect(verdictOf(expression)).toEqual({ reason: expect.stringContaining('10000 steps'), isFatal: true });
@@ -72,6 +88,14 @@ describe('a selector', () => {
     const verdicts = Array.from({ length: 100 }, () => selectors.test(nested(3, 'v1 >= 0'), a100(), 'a'));
     expect([verdicts[0], verdicts[99].isFatal]).toEqual([true, true]);
     expect(selectors.test(`${GPU}.index == 3`, a100(), 'a')).toBe(true);
+  });
+
+  it('is not compiled once its namespace has had twenty of the longest', () => {
+    const [selectors, device] = [new DeviceSelectors(), a100()];
+    const verdicts = Array.from({ length: 22 }, (_, n) =>
+      selectors.test(`${n} >= 0`.padEnd(10_240), device, 'a'),
+    );
+    expect([verdicts[18], verdicts[21].isFatal]).toEqual([true, true]);
   });
 
   it('is not evaluated once its namespace has had its share, which no other namespace feels', () => {
