@@ -7,7 +7,7 @@ import { usesDevices } from '../model/device-claims.ts';
 import type { PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { pickResources, sum, type Resources } from '../model/resources.ts';
-import { deviceFit } from '../planner/devices/fit.ts';
+import { deviceFit, devicesOfClass } from '../planner/devices/fit.ts';
 import { deviceSite } from './devices.ts';
 import { perFleet, type Fleet } from './fleet.ts';
 import type { StateNode } from './state-nodes.ts';
@@ -61,4 +61,17 @@ export function awaitedFor(fleet: Fleet, shape: PromisedNode, pods: readonly Pod
     return fit && 'drivers' in fit ? fit.drivers : [];
   });
   return [...resources, ...new Set(drivers.map(driverScope))];
+}
+
+/** A shape's allocatable, in which a class's devices stand for each resource that the shape has only through DRA. */
+export function allocatableWithServed(
+  { dra }: Fleet,
+  { allocatable, deviceGroups }: PromisedNode,
+): Resources {
+  const devices = devicesOf(deviceGroups);
+  if (!dra || !devices) return allocatable;
+  const served = [...dra.served]
+    .filter(([name]) => !allocatable[name])
+    .map(([name, deviceClass]) => [name, devicesOfClass(deviceClass, devices).length] as const);
+  return { ...allocatable, ...Object.fromEntries(served) };
 }

@@ -5,6 +5,7 @@ import { describeOffering, type PromisedNode } from '../../capacity/node-shape.t
 import { changedParts } from '../../capacity/revision.ts';
 import type { Why } from '../../decisions/command.ts';
 import { trippedBreakers } from '../../fleet/breakers.ts';
+import { allocatableWithServed } from '../../fleet/device-fit.ts';
 import { poolStandings, unavailability } from '../../fleet/pools.ts';
 import { parseDuration } from '../../model/duration.ts';
 import { claimTarget } from '../../model/event.ts';
@@ -216,7 +217,8 @@ async function fallBack(
     );
     // The planner checked the pods' selectors and tolerations when it listed the fallbacks.
     const load = { nodeTerms: ANY_NODE, tolerations: [], requests: sum([planned, daemons]) };
-    if (checkFit(load, { ...shape, taints: [] }).length > 0) continue;
+    if (checkFit(load, { ...shape, allocatable: allocatableWithServed(fleet, shape), taints: [] }).length > 0)
+      continue;
     await updateSpec(deps, claim, {
       shape: storedShape(shape),
       fallbacks: claim.fallbacks.filter((id) => id !== shape.id),

@@ -4,6 +4,7 @@ import { roomOf } from '../../../lib/extender/rooms.ts';
 import { register } from '../../../lib/replay/virtual/machines.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
 import { slicesOf } from '../../../lib/sandbox/kubelet/slices.ts';
+import { explainFromCluster } from '../../../lib/tools/explain/from-cluster.ts';
 import { nodeStatuses } from '../../../lib/tools/status/nodes.ts';
 import { admissionView } from '../../../server/routes/admission.ts';
 import {
@@ -89,6 +90,16 @@ describe('a booting node', () => {
     expect(cluster.types()).toEqual(['gpu']);
   });
 
+  test('is not opened to a pod of a higher priority that would get no device there', async () => {
+    const picky = pod('picky', { cpu: 7.5 }, { ...fromTemplate('tiny'), priority: 100 });
+    const cluster = withGpus([ofModel('tiny'), picky, pod('job', { cpu: 1 }, fromTemplate('gpu'))]);
+    await cluster.run(MINUTE);
+    cluster.publish('default-1');
+    await cluster.run(SECOND);
+    expect(cluster.podsOf('picky')[0].spec.tolerations ?? []).toEqual([]);
+    expect(cluster.podsOf('job')[0].spec.tolerations).toHaveLength(1);
+  });
+
   test('is not initialized by a part of a pool', async () => {
     const cluster = withGpus([pod('job', { cpu: 1 }, fromTemplate('gpu'))]);
     await cluster.run(MINUTE);
@@ -140,6 +151,18 @@ describe('a plain request that a class serves', () => {
       { name: DRIVER, promised: 2, reported: 2 },
       { name: NIC.driver, promised: 1, reported: 0 },
     ]);
+  });
+
+  test('falls back to a type that has the resource only through the class', async () => {
+    const types = [instanceType('dra', SIZE, { price: 6, devices: [gpus(2)] })];
+    const cluster = withGpus([pod('job', { cpu: 1, [GPU]: 2 })], { classes, types });
+    cluster.cloud.refuse = ({ shape }) =>
+      shape.instanceType === 'gpu'
+        ? { kind: 'unavailable', scope: { instanceType: 'gpu' }, retryAfter: HOUR, message: 'sold out' }
+        : undefined;
+    await cluster.run(MINUTE);
+    expect(cluster.types()).toEqual(['dra']);
+    expect(cluster.claims()).toEqual(['default-1']);
   });
 
   test('awaits no driver where a device plugin reports the resource', async () => {
@@ -237,6 +260,26 @@ describe('consolidation', () => {
     const cluster = await withCheaperType(fromTemplate('gpu'), [gpus(1)]);
     expect(cluster.types().slice(0, 2)).toEqual(['gpu', 'plain']);
     expect(cluster.evicted).toEqual([]);
+  });
+});
+
+test('explain names the driver that a pod waits for, and the devices that no pool has', async () => {
+  const cluster = withGpus([
+    ofModel('tiny'),
+    pod('job', { cpu: 1 }, fromTemplate('gpu')),
+    pod('picky', { cpu: 1 }, fromTemplate('tiny')),
+  ]);
+  await cluster.run(MINUTE);
+  const client = { get: async () => undefined, list: async () => [] };
+  const explain = (name) =>
+    explainFromCluster({ client, cluster: cluster.cluster, scope: 'all' }, { name }, 'default');
+  expect(await explain('job')).toMatchObject({
+    outcome: 'waiting',
+    message: expect.stringContaining(`DRA driver ${DRIVER} has not published`),
+  });
+  expect(await explain('picky')).toMatchObject({
+    outcome: 'unplaced',
+    message: expect.stringContaining(`needs 1 device of class ${DRIVER} with its selectors`),
   });
 });
 
