@@ -1,6 +1,6 @@
 // What the scheduler would allocate to one pod from one node's free devices.
 import type { Device } from '../../model/devices.ts';
-import { groupBy, pushTo } from '../../model/grouped.ts';
+import { getOrInsert, groupBy, pushTo } from '../../model/grouped.ts';
 import type { Resources } from '../../model/resources.ts';
 import { firstUntolerated } from '../../model/taints.ts';
 import {
@@ -18,6 +18,10 @@ import type { SelectorFault, DeviceSelectors } from './selectors.ts';
 /** Kubernetes allocates no more to one claim. */
 const MOST_DEVICES_A_CLAIM = 32;
 const MOST_COMBINATIONS = 64;
+/** The combinations after the first that a namespace may try in one plan, and on top of that for each allocation. */
+const RETRIES = { base: 2000, each: 2 };
+/** By the plan's selectors and the namespace. */
+const retriesLeft = new WeakMap<DeviceSelectors, Map<string, { count: number }>>();
 
 export interface DeviceInventory {
   readonly all: readonly Device[];
@@ -231,11 +235,19 @@ export function allocate(
     options.push(open);
   }
 
+  const accounts = retriesLeft.get(selectors) ?? new Map<string, { count: number }>();
+  retriesLeft.set(selectors, accounts);
+  const left = getOrInsert(accounts, need.namespace, () => ({ count: RETRIES.base }));
+  left.count += RETRIES.each;
   let last = short('');
   let tries = 0;
   for (const combination of combinations(options)) {
     if (++tries > MOST_COMBINATIONS)
       return unmodelled(`its subrequests combine in more than ${MOST_COMBINATIONS} ways`);
+    if (tries > 1) {
+      if (left.count === 0) return unmodelled("its namespace's subrequests combine in too many ways");
+      left.count--;
+    }
     const outcome =
       combination.find((each) => 'reason' in each) ??
       allocationOf(

@@ -13,6 +13,8 @@ import { rowsOf, type NeedGroup, type DeviceRow } from './rows.ts';
 
 /** Different needs of one namespace in one plan. Pods with others wait until some of these have a place. */
 const MOST_NEEDS = 32;
+/** The same, counting those that no node can serve, since each is tried on every node and type. */
+const MOST_NEEDS_TRIED = 256;
 /** A node whose rows would take more dimensions than this gets one pod with devices from each plan. */
 const MOST_DIMENSIONS = 24;
 
@@ -123,6 +125,7 @@ export function deviceDimensions(
   const groups = new Map<string, { need: Need; pods: number }>();
   const groupOf = new Map<string, NeedGroup>();
   const placeable = new Map<string, number>();
+  const triedIn = new Map<string, Set<string>>();
   for (const { shape, pods } of using) {
     const need = fit.needOf(shape);
     if (typeof need === 'string') {
@@ -130,6 +133,13 @@ export function deviceDimensions(
       continue;
     }
     const others = placeable.get(need.namespace) ?? 0;
+    const tried = getOrInsert(triedIn, need.namespace, () => new Set<string>());
+    if (tried.size >= MOST_NEEDS_TRIED && !tried.has(need.key) && others < MOST_NEEDS) {
+      const reason = `its namespace has pending pods with ${MOST_NEEDS_TRIED} other device requests, most of which no node can serve. Correct or delete those.`;
+      refusals.set(shape.key, reason);
+      continue;
+    }
+    tried.add(need.key);
     const refusal =
       others >= MOST_NEEDS && !groups.has(need.key)
         ? `its namespace has pending pods with more than ${MOST_NEEDS} different device requests. It is planned once some of those have a node.`

@@ -317,6 +317,28 @@ describe('a refusal gives its reason and holds up no other pod', () => {
   });
 });
 
+describe("a namespace's many different claims", () => {
+  const many = (count, asks) => Array.from({ length: count }, (_, n) => using(`c${n}`, 1, asks(n))).flat();
+  const elsewhere = (objects) =>
+    objects.map((each) => ({ ...each, metadata: { ...each.metadata, namespace: 'other' } }));
+  const saying = ({ unplaced }, words) => unplaced.filter(({ reason }) => reason.includes(words)).length;
+
+  it('are not all tried if no node can serve them', () => {
+    const planned = planOf([many(260, (n) => [ask(100 + n)]), elsewhere(using('a', 1, [ask()]))]);
+    expect(saying(planned, 'Correct or delete those')).toBe(4);
+    expect(bought(planned)).toEqual(['one:1']);
+  });
+
+  it('share a limit on the combinations of their subrequests', () => {
+    const own = (n) => ask(1, { tolerations: [{ key: `k${n}`, operator: 'Exists' }] });
+    const asks = (n) => [...Array(4).fill([ask(3), ask(4), ask(5), ask(6)]), own(n)];
+    const retrying = using('a', 1, [[ask(8), ask(7), ask(6), ask(5), ask(4)], ask(4)]);
+    const planned = planOf([many(40, asks), elsewhere(retrying)]);
+    expect(saying(planned, "its namespace's subrequests")).toBeGreaterThan(0);
+    expect(bought(planned)).toEqual(['big:1']);
+  });
+});
+
 it("a pod's key tells its claims apart, and does not change when one is made for it", () => {
   const keyOf = (spec, status?) => podShape({ ...pod('a', CPU, spec), status }).key;
   const made = { resourceClaimStatuses: [{ name: 'gpu', resourceClaimName: 'a-gpu-x' }] };
