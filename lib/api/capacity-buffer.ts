@@ -4,7 +4,7 @@ import { conditions } from './conditions.ts';
 import { metadata, quantity } from './fields.ts';
 import type { Kind } from './kind.ts';
 
-export const BUFFER_GROUP = 'autoscaling.x-k8s.io';
+const BUFFER_GROUP = 'autoscaling.x-k8s.io';
 
 /** The one strategy that Updraft serves. Any other is some other controller's. */
 export const ACTIVE_CAPACITY = 'buffer.x-k8s.io/active-capacity';

@@ -52,7 +52,10 @@ const claimSpec = z.object({
     .optional(),
 });
 
-export const claimTemplate = z.object({ metadata: coreMetadata, spec: z.object({ spec: claimSpec }) });
+export const resourceClaimTemplate = z.object({
+  metadata: coreMetadata,
+  spec: z.object({ spec: claimSpec }),
+});
 
 const result = z.object({
   request: z.string().default(''),

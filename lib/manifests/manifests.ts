@@ -57,7 +57,7 @@ export interface Manifests {
   readonly csiNodes: Located<z.output<typeof core.csiNode>>[];
   readonly deviceClasses: Located<z.output<typeof dra.deviceClass>>[];
   readonly resourceClaims: Located<z.output<typeof dra.resourceClaim>>[];
-  readonly claimTemplates: Located<z.output<typeof dra.claimTemplate>>[];
+  readonly claimTemplates: Located<z.output<typeof dra.resourceClaimTemplate>>[];
   readonly resourceSlices: Located<z.output<typeof dra.resourceSlice>>[];
   /** Unchecked objects of every other kind, for the providers: Secrets, ConfigMaps, templates. */
   readonly others: RawObject[];
@@ -188,7 +188,11 @@ function readers(all: Manifests): Reader[] {
     reader(inCluster('CSINode', 'storage.k8s.io'), core.csiNode, all.csiNodes),
     reader(inCluster('DeviceClass', 'resource.k8s.io'), dra.deviceClass, all.deviceClasses),
     reader(inNamespace('ResourceClaim', 'resource.k8s.io'), dra.resourceClaim, all.resourceClaims),
-    reader(inNamespace('ResourceClaimTemplate', 'resource.k8s.io'), dra.claimTemplate, all.claimTemplates),
+    reader(
+      inNamespace('ResourceClaimTemplate', 'resource.k8s.io'),
+      dra.resourceClaimTemplate,
+      all.claimTemplates,
+    ),
     reader(inCluster('ResourceSlice', 'resource.k8s.io'), dra.resourceSlice, all.resourceSlices),
   ];
 }

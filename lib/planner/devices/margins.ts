@@ -45,8 +45,7 @@ export function common(a: DeviceSet, b: DeviceSet): number {
 }
 
 const keyOf = (set: DeviceSet): string => [...set].sort((a, b) => a - b).join();
-export const allDraws = ({ loose, matched }: Draws): Draw[] =>
-  loose.concat(matched.flatMap(({ draws }) => draws));
+const allDraws = ({ loose, matched }: Draws): Draw[] => loose.concat(matched.flatMap(({ draws }) => draws));
 const mostFrom = (set: DeviceSet, draws: readonly Draw[]): number =>
   total(draws, ({ from, count }) => Math.min(count, common(from, set)));
 const leastFrom = (set: DeviceSet, draws: readonly Draw[]): number =>

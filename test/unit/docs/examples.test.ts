@@ -178,10 +178,12 @@ describe('offline, the built CLI', () => {
     .filter((name) => name.endsWith('.yaml'))
     .map((name) => join('examples', name))
     .map((path) => ({ path, objects: objectsOf(readFileSync(join(ROOT, path), 'utf8')) }));
-  const split = examples
+  // That one has only Kueue's objects, so there is nothing in it to plan.
+  const plannable = examples.filter(({ path }) => path !== 'examples/kueue.yaml');
+  const split = plannable
     .filter(({ objects }) => !objects.some((object) => object?.kind === 'NodePool'))
     .map(({ path }) => dirname(path));
-  const inputs = new Set(examples.map(({ path }) => (split.includes(dirname(path)) ? dirname(path) : path)));
+  const inputs = new Set(plannable.map(({ path }) => (split.includes(dirname(path)) ? dirname(path) : path)));
 
   it.each(examples)('can take the objects of $path', ({ objects }) => {
     expect(objects.flatMap(schemaFaults)).toEqual([]);
@@ -191,8 +193,6 @@ describe('offline, the built CLI', () => {
   inputs.delete('examples/azure/gpu-gallery.yaml');
   // So they do with this one, which reads its AKS cluster.
   inputs.delete('examples/azure/starter.yaml');
-  // It has only Kueue's objects.
-  inputs.delete('examples/kueue.yaml');
   it.each([...inputs])('places every pod of %s', (input) => {
     const { status, stdout, stderr } = updraft(['plan', '-f', input, '-o', 'json']);
     expect(status, stderr).toBe(0);
