@@ -29,8 +29,11 @@ export interface RecorderOptions {
   readonly tell: (message: string) => void;
 }
 
-/** The server is given this long to send what happened while no recorder ran. */
-const CATCH_UP_SECONDS = 2;
+/**
+ * The server is given this long to send what happened while no recorder ran. Nothing says when it has sent all, so this
+ * allows for a busy one. What happens meanwhile is recorded too.
+ */
+const CATCH_UP_SECONDS = 6;
 
 const SCHEMAS = new Map(recordedObject.options.map((schema) => [schema.shape.kind.value, schema]));
 
