@@ -14,7 +14,7 @@ import { balloonProgress } from '../decisions/balloons.ts';
 import { bufferReport, unservedReport, whyOutOfScope } from '../decisions/buffers.ts';
 import { specChanged, type Checked } from '../fleet/checked.ts';
 import type { BalloonState } from '../fleet/fleet.ts';
-import { BUFFER_TARGETS } from '../kube/builtin-types.ts';
+import { BUFFER_TARGETS } from '../kube/buffer-targets.ts';
 import { keyOf } from '../kube/resource-type.ts';
 import type { Scope } from '../model/pod-record.ts';
 import type { Controller, Requeue } from './controller.ts';

@@ -81,12 +81,3 @@ export const ResourceClaimTemplates = namespaced<k8s.V1ResourceClaimTemplate>(
   'ResourceClaimTemplate',
   'resourceclaimtemplates',
 );
-
-/** The kinds that a CapacityBuffer may take its template from. */
-export const BUFFER_TARGETS = {
-  PodTemplate: PodTemplates,
-  Deployment: Deployments,
-  ReplicaSet: ReplicaSets,
-  StatefulSet: StatefulSets,
-  Job: Jobs,
-};

@@ -25,6 +25,8 @@ export async function storeMalformed(client) {
     const { scope, versions } = (await client.get(CustomResourceDefinitions, { name })).spec;
     const open = structuredClone(versions);
     open[0].schema.openAPIV3Schema.properties.spec = ANYTHING;
+    // The rules at the root read fields of the spec.
+    delete open[0].schema.openAPIV3Schema['x-kubernetes-validations'];
     const define = (all) => client.patch(CustomResourceDefinitions, { name }, { spec: { versions: all } });
     const namespace = scope === 'Namespaced' ? 'default' : undefined;
     const metadata = { name: 'malformed', namespace, labels: { malformed: 'true' } };

@@ -184,7 +184,7 @@ test('in shadow mode it plans 10 pending pods with no request refused, and docto
 
   const [asAdmin, asItself] = await Promise.all([doctor(sandbox.kubeconfig), doctor(kubeconfig)]);
   expect(asAdmin).toEqual({ crds: 'ok', permissions: 'ok', pools: 'ok', overlays: 'ok' });
-  expect(asItself).toMatchObject({ crds: 'ok', leader: 'unknown', overlays: 'ok' });
+  expect(asItself).toMatchObject({ crds: 'ok', pools: 'ok', overlays: 'ok' });
   await kubectl('delete', 'pods', '--all', '--namespace=default');
 });
 

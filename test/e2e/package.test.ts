@@ -21,7 +21,7 @@ async function packAndUnpack() {
 
 function importedPackages(file) {
   const imports = read(file).matchAll(
-    /(?:^import |^(?:import|export) .* from |\bimport\(|\brequire\.resolve\()['"]([^.'"][^'"]*)/gm,
+    /(?:^import |^(?:import|export) .* from |\bimport\(|\brequire(?:\.resolve)?\()['"]([^.'"][^'"]*)/gm,
   );
   return [...imports]
     .map(([, name]) => name)

@@ -1,4 +1,4 @@
-// examples/kueue.yaml under Kueue's real controller.
+// examples/kueue/queue.yaml under Kueue's real controller.
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, onTestFailed, test } from 'vitest';
 import { Jobs } from '../../lib/kube/builtin-types.ts';
@@ -25,7 +25,7 @@ beforeAll(async () => {
   kueue = await startKueue(sandbox);
   await sandbox.startServe();
   fleet = fleetOf(sandbox);
-  await sandbox.apply(readFileSync(new URL('../../examples/kueue.yaml', import.meta.url), 'utf8'));
+  await sandbox.apply(readFileSync(new URL('../../examples/kueue/queue.yaml', import.meta.url), 'utf8'));
   await sandbox.apply([
     catalog([instanceType('gpu', { cpu: 8, memory: '32Gi', [GPU]: 8 }, { zones: ['a', 'b'] })]),
     nodeClass({

@@ -6,6 +6,7 @@ import { NODE_CLASS_KINDS } from '../../api/node-class.ts';
 import { NodeOverlays } from '../../api/node-overlay.ts';
 import { NodePools } from '../../api/node-pool.ts';
 import { createCaches, LEARNED_CONFIG_MAP } from '../../fleet/live/caches.ts';
+import { BUFFER_TARGETS } from '../../kube/buffer-targets.ts';
 import * as builtin from '../../kube/builtin-types.ts';
 import { NAME } from '../../kube/installation.ts';
 import type { ResourceType } from '../../kube/resource-type.ts';
@@ -54,7 +55,7 @@ function actions({ namespace }: ExaminedInstallation): Access[] {
     ...may(['get', 'patch'], NodePools),
     ...may(['patch'], ProvisioningRequests, { subresource: 'status' }),
     ...may(['patch'], CapacityBuffers, { subresource: 'status' }),
-    ...[CapacityBuffers, ...Object.values(builtin.BUFFER_TARGETS)].flatMap((type) => may(['get'], type)),
+    ...[CapacityBuffers, ...Object.values(BUFFER_TARGETS)].flatMap((type) => may(['get'], type)),
     ...may(['get', 'patch', 'delete'], builtin.Nodes),
     ...may(['get', 'create', 'patch', 'delete'], builtin.Pods),
     ...may(['create'], builtin.Pods, { subresource: 'eviction' }),

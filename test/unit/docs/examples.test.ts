@@ -179,7 +179,7 @@ describe('offline, the built CLI', () => {
     .map((name) => join('examples', name))
     .map((path) => ({ path, objects: objectsOf(readFileSync(join(ROOT, path), 'utf8')) }));
   // That one has only Kueue's objects, so there is nothing in it to plan.
-  const plannable = examples.filter(({ path }) => path !== 'examples/kueue.yaml');
+  const plannable = examples.filter(({ path }) => path !== 'examples/kueue/queue.yaml');
   const split = plannable
     .filter(({ objects }) => !objects.some((object) => object?.kind === 'NodePool'))
     .map(({ path }) => dirname(path));
