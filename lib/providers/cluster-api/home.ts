@@ -3,6 +3,7 @@ import type { ClusterApiNodeClass } from '../../api/cluster-api-node-class.ts';
 import type { KeyRef } from '../environment.ts';
 import type { LaunchParameters } from '../provider.ts';
 import { clonedKind, KubeadmConfigs, type GroupKind } from './kinds.ts';
+import { storeCluster, storedCluster } from './stored-cluster.ts';
 
 /** Where a Machine and its clones live. A claim stores it, so they can be found once the class is gone. */
 export interface Home {
@@ -15,10 +16,6 @@ export interface Home {
 }
 
 const stored = z.object({
-  kubeconfigSecret: z.string().optional(),
-  kubeconfigKey: z.string().default(''),
-  namespace: z.string(),
-  cluster: z.string(),
   infrastructureGroup: z.string(),
   infrastructureKind: z.string(),
   bootstrapGroup: z.string().default(''),
@@ -41,17 +38,9 @@ export function homeOf({ spec }: ClusterApiNodeClass): Home {
   };
 }
 
-export function storeHome({
-  kubeconfig,
-  namespace,
-  cluster,
-  infrastructure,
-  bootstrap,
-}: Home): LaunchParameters {
+export function storeHome({ infrastructure, bootstrap, ...address }: Home): LaunchParameters {
   return {
-    ...(kubeconfig && { kubeconfigSecret: kubeconfig.name, kubeconfigKey: kubeconfig.key }),
-    namespace,
-    cluster,
+    ...storeCluster(address),
     infrastructureGroup: infrastructure.apiGroup,
     infrastructureKind: infrastructure.kind,
     ...(bootstrap && { bootstrapGroup: bootstrap.apiGroup, bootstrapKind: bootstrap.kind }),
@@ -59,17 +48,9 @@ export function storeHome({
 }
 
 export function storedHome(parameters: LaunchParameters): Home {
-  const {
-    kubeconfigSecret: name,
-    kubeconfigKey: key,
-    namespace,
-    cluster,
-    ...rest
-  } = stored.parse(parameters);
+  const rest = stored.parse(parameters);
   return {
-    kubeconfig: name === undefined ? undefined : { name, key },
-    namespace,
-    cluster,
+    ...storedCluster(parameters),
     infrastructure: { apiGroup: rest.infrastructureGroup, kind: rest.infrastructureKind },
     bootstrap: rest.bootstrapKind ? { apiGroup: rest.bootstrapGroup, kind: rest.bootstrapKind } : undefined,
   };

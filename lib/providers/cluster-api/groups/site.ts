@@ -18,6 +18,7 @@ import {
   type GroupMachine,
 } from './group.ts';
 import { LEDGER, storedLedger, type Ledger } from './ledger.ts';
+import { storeCluster, storedCluster } from '../stored-cluster.ts';
 
 /** Where a Cluster's groups are. */
 export interface Place {
@@ -31,39 +32,28 @@ export interface GroupRef {
 }
 
 const stored = z.object({
-  kubeconfigSecret: z.string().optional(),
-  kubeconfigKey: z.string().default(''),
-  namespace: z.string(),
-  cluster: z.string(),
   groupKind,
   group: z.string(),
 });
 
 /** A claim stores these, so that its group can be found once the class is gone. */
 export function storeAddress(
-  { kubeconfigSecretRef: secret, cluster }: Place,
+  { kubeconfigSecretRef: kubeconfig, cluster }: Place,
   { kind, name }: GroupRef,
 ): LaunchParameters {
   return {
-    ...(secret && { kubeconfigSecret: secret.name, kubeconfigKey: secret.key }),
-    namespace: cluster.namespace,
-    cluster: cluster.name,
+    ...storeCluster({ kubeconfig, namespace: cluster.namespace, cluster: cluster.name }),
     groupKind: kind,
     group: name,
   };
 }
 
 export function storedAddress(parameters: LaunchParameters): { place: Place; ref: GroupRef } {
-  const {
-    kubeconfigSecret: name,
-    kubeconfigKey: key,
-    namespace,
-    cluster,
-    ...rest
-  } = stored.parse(parameters);
+  const { kubeconfig, namespace, cluster } = storedCluster(parameters);
+  const rest = stored.parse(parameters);
   return {
     place: {
-      kubeconfigSecretRef: name === undefined ? undefined : { name, key },
+      kubeconfigSecretRef: kubeconfig,
       cluster: { name: cluster, namespace },
     },
     ref: { kind: rest.groupKind, name: rest.group },
