@@ -5,6 +5,7 @@ import type { NodeClassRef } from '../api/node-class.ts';
 import type { Labels } from '../model/labels.ts';
 import { protectionOf, type Protection } from '../model/protection.ts';
 import { formatResources, parseResources, type Resources } from '../model/resources.ts';
+import { LAUNCH_CAUSE, parseCause, REMOVAL_CAUSE, type ClaimCause } from './claim-causes.ts';
 import type { PromisedNode } from './node-shape.ts';
 import type { Revision } from './revision.ts';
 
@@ -39,6 +40,9 @@ export interface ClaimRecord {
   readonly awaited: readonly string[];
   readonly deadline: number;
   readonly providerId: string | undefined;
+  readonly nodeName?: string | undefined;
+  readonly launchCause?: ClaimCause | undefined;
+  readonly removalCause?: ClaimCause | undefined;
   readonly adopted: boolean;
   readonly poolLabels: Labels | undefined;
   readonly relabeled: NodeClaim['spec']['relabeled'];
@@ -121,6 +125,9 @@ function recordWith(
     awaited: spec.awaited,
     deadline: Date.parse(spec.deadline),
     providerId: status?.providerID ?? spec.adopted,
+    nodeName: status?.nodeName,
+    launchCause: parseCause(metadata.annotations?.[LAUNCH_CAUSE]),
+    removalCause: parseCause(metadata.annotations?.[REMOVAL_CAUSE]),
     adopted: spec.adopted !== undefined,
     conditions,
     registered: holds(conditions, 'Registered'),
