@@ -1,5 +1,5 @@
 // Launches under strict validation, against the CRDs that the providers publish. CAPI_PROVIDER_CRDS names a folder
-// that holds them at any depth. docs/cluster-api-templates.md lists the kinds.
+// that holds them at any depth. docs/testing.md lists the kinds.
 import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';

@@ -34,11 +34,15 @@ export function readPage(path: string) {
     path,
     yaml: blocks(/^ya?ml$/),
     json: blocks(/^json$/),
+    /** Blocks with no language, which show what a command prints. */
+    outputs: blocks(/^$/),
     commands: blocks(/^(sh|bash|shell|console)$/).flatMap(simpleCommands),
     /** Commands that are named in a sentence, which may leave out flags and values. */
     mentions: tokens
       .filter((token) => token.type === 'codespan' && /^(updraft|npm) /.test(token.text))
       .flatMap((token) => simpleCommands(token.text)),
+    /** The text of each code span, which may be a file's path or an exported name. */
+    spans: tokens.flatMap((token): string[] => (token.type === 'codespan' ? [token.text] : [])),
     anchors: tokens.flatMap((token) => (token.type === 'heading' ? [slug(token.text)] : [])),
     links: tokens.flatMap((token): string[] => {
       if (token.type === 'link' || token.type === 'image') return [token.href];
@@ -50,5 +54,7 @@ export function readPage(path: string) {
 
 export function readPages() {
   const pages = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'));
-  return ['README.md', ...pages.map((name) => `docs/${name}`)].map(readPage);
+  return ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', ...pages.map((name) => `docs/${name}`)].map(
+    readPage,
+  );
 }

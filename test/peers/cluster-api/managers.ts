@@ -17,7 +17,7 @@ export const CONTRACT = { 'cluster.x-k8s.io/v1beta2': 'v1beta2' };
 
 function pathFrom(variable) {
   const path = process.env[variable];
-  if (!path) throw new Error(`${variable} is not set: see docs/cluster-api-testing.md`);
+  if (!path) throw new Error(`${variable} is not set: see docs/testing.md`);
   return path;
 }
 

@@ -14,7 +14,7 @@ const SECRET = { namespace: NAMESPACE, name: 'kueue-webhook-server-cert' };
 
 function pathFrom(variable) {
   const path = process.env[variable];
-  if (!path) throw new Error(`${variable} is not set: see docs/queues.md`);
+  if (!path) throw new Error(`${variable} is not set: see docs/testing.md`);
   return path;
 }
 

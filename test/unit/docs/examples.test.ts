@@ -173,6 +173,15 @@ describe('offline, the built CLI', () => {
     expect(readFileSync(join(ROOT, page), 'utf8')).toContain(block);
   });
 
+  it.each([
+    ['README.md', 'plan -f examples/fuse.yaml'],
+    ['docs/saving.md', 'plan --repack -f docs/samples/cluster.yaml'],
+  ])('prints the excerpt that %s shows', (page, line) => {
+    const [excerpt] = readPage(page).outputs;
+    expect(excerpt).toMatch(/\$\d/);
+    expect(updraft(line.split(' ')).stdout).toContain(excerpt);
+  });
+
   // A file that holds its own pool stands alone. Any other is planned with the rest of its folder.
   const examples = readdirSync(join(ROOT, 'examples'), { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.yaml'))
