@@ -316,7 +316,7 @@ describe('updraft record', () => {
     expect(await refused.exited).toEqual([1, null]);
     expect(refused.stderr).toMatch(/may not .*list and watch nodes, or list and watch pods/);
 
-    await plane.kubectl(['apply', '-f', '-'], readPage('docs/record.md').yaml[0]);
+    await plane.kubectl(['apply', '-f', '-'], readPage('docs/replay.md').yaml[0]);
     await kubectl(
       'create clusterrolebinding recorder --clusterrole=updraft-record --serviceaccount=default:recorder',
     );
