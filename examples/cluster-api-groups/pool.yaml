@@ -30,3 +30,4 @@ spec:
       nodeClassRef: { kind: ClusterAPIGroupNodeClass, name: prod }
       # Without this, a pool leaves spot groups alone.
       requirements: [{ key: updraft.dev/capacity-type, operator: In, values: [on-demand, spot] }]
+  limits: { nodes: 100 }

@@ -109,7 +109,7 @@ async function launch(context: BakeContext, { signal, imageBytes }: BakeRun): Pr
   }
   const words = safeMessage(refusal);
   const advice = /instance ?profile/i.test(words)
-    ? `. Make the instance profile ${blueprint.profile} (docs/bake-ec2.md), or name another with --builder-identity`
+    ? `. Make the instance profile ${blueprint.profile} (docs/bake.md), or name another with --builder-identity`
     : '';
   throw new BakeError(`could not launch the builder: ${words}${advice}`);
 }
