@@ -7,7 +7,7 @@ export const API_VERSION = `${GROUP}/${VERSION}`;
 export interface PrinterColumn {
   readonly name: string;
   readonly jsonPath: string;
-  readonly type?: 'string' | 'integer';
+  readonly type?: 'string' | 'integer' | 'date';
   /** Shown only by `-o wide`. */
   readonly wide?: boolean;
 }

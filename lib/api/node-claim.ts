@@ -101,8 +101,36 @@ const spec = z.object({
   deadline: z.string().describe('Until then it counts with what it promised.'),
 });
 
+const drainWait = z.object({
+  cause: z
+    .enum([
+      'PodDisruptionBudget',
+      'EvictionRefused',
+      'DoNotDisrupt',
+      'Job',
+      'Gang',
+      'NoOwner',
+      'Finalizer',
+      'Terminating',
+      'Volume',
+      'Provider',
+      'Paused',
+    ])
+    .describe('Why the drain waits, in one word.'),
+  pod: z.string().optional().describe('The pod that it waits for, as namespace/name.'),
+  message: z.string().describe('Why, in a sentence that names the budget, annotation, finalizer or volume.'),
+  since: z.string().describe('When the wait began.'),
+  blocked: z.boolean().describe('It needs someone to act, or has lasted longer than such waits usually do.'),
+});
+
+export type DrainWait = z.output<typeof drainWait>;
+
 const status = z.object({
   conditions,
+  drainWaits: z
+    .array(drainWait)
+    .optional()
+    .describe('What holds up the drain: at most 20, the oldest first.'),
   providerID: z.string().optional().describe("The machine's identity."),
   revision: strings.optional().describe('A digest of each part of the node class that it was launched from.'),
   instanceType: z.string().optional().describe('The type that was launched.'),
@@ -126,6 +154,10 @@ export const claimOutline = schema.extend({ spec: spec.extend({ shape: shape.pic
 
 export const CLAIM_FINALIZER = 'updraft.dev/termination';
 
+const ofCondition = (type: string): string => `.status.conditions[?(@.type=="${type}")].reason`;
+/** A column shows the first match. */
+const ofBlocker = (field: keyof DrainWait): string => `.status.drainWaits[?(@.blocked==true)].${field}`;
+
 export const NodeClaims = defineKind({
   kind: 'NodeClaim',
   plural: 'nodeclaims',
@@ -136,6 +168,11 @@ export const NodeClaims = defineKind({
     { name: 'Capacity', jsonPath: '.spec.shape.capacityType' },
     { name: 'Zone', jsonPath: '.spec.shape.zone' },
     { name: 'Node', jsonPath: '.status.nodeName' },
+    { name: 'Outdated', jsonPath: ofCondition('Outdated') },
+    { name: 'Kept-By', jsonPath: ofCondition('ReplacementBlocked'), wide: true },
+    { name: 'Blocked-By', jsonPath: ofBlocker('cause') },
+    { name: 'Pod', jsonPath: ofBlocker('pod') },
+    { name: 'Blocked-For', jsonPath: ofBlocker('since'), type: 'date' },
     { name: 'ID', jsonPath: '.status.providerID', wide: true },
   ],
 });

@@ -140,6 +140,17 @@ const spotWarning = z.object({
 
 export type SpotWarning = z.output<typeof spotWarning>;
 
+const summary = z.object({
+  paused: z.string().optional().describe('What is paused: `launches`, `removals` or `all`.'),
+  outdated: z.string().optional().describe('How many of its nodes are outdated, as in `2/5`.'),
+  replacing: z.int().optional().describe('How many of those are being replaced.'),
+  heldBy: z.string().optional().describe('Why none of them is making progress, in one word.'),
+  breakers: z.string().optional().describe('The kinds of breaker that have tripped.'),
+  blockedDrains: z.int().optional().describe('How many of its drains are blocked.'),
+});
+
+export type PoolSummary = z.output<typeof summary>;
+
 const status = z.object({
   conditions,
   nodes: z.int().optional().describe('Machines, including those that are booting or draining.'),
@@ -151,6 +162,7 @@ const status = z.object({
     .int()
     .optional()
     .describe('How many have no known price, and so count in it with a high guess.'),
+  summary: summary.optional().describe('What kubectl shows of pauses, rolls, breakers and drains.'),
   lastClaimNumber: z.int().optional().describe('The highest number given to a claim.'),
   backoffs: z.array(backoff).optional().describe('Shapes whose nodes keep failing.'),
   breakers: z
@@ -243,6 +255,12 @@ export const NodePools = defineKind({
     { name: 'Nodes', jsonPath: '.status.nodes', type: 'integer' },
     { name: 'Replicas', jsonPath: '.spec.replicas', type: 'integer' },
     { name: 'Hourly', jsonPath: '.status.hourlyCost' },
+    { name: 'Paused', jsonPath: '.status.summary.paused' },
+    { name: 'Outdated', jsonPath: '.status.summary.outdated' },
+    { name: 'Replacing', jsonPath: '.status.summary.replacing', type: 'integer' },
+    { name: 'Held-By', jsonPath: '.status.summary.heldBy' },
+    { name: 'Breaker', jsonPath: '.status.summary.breakers' },
+    { name: 'Blocked', jsonPath: '.status.summary.blockedDrains', type: 'integer' },
     { name: 'Guessed', jsonPath: '.status.guessedPrices', type: 'integer', wide: true },
     { name: 'Weight', jsonPath: '.spec.weight', type: 'integer', wide: true },
   ],

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { findCondition, holds, type Condition } from '../api/conditions.ts';
-import { claimOutline, NodeClaims, type NodeClaim } from '../api/node-claim.ts';
+import { claimOutline, NodeClaims, type DrainWait, type NodeClaim } from '../api/node-claim.ts';
 import type { NodeClassRef } from '../api/node-class.ts';
 import type { Labels } from '../model/labels.ts';
 import { protectionOf, type Protection } from '../model/protection.ts';
@@ -53,6 +53,7 @@ export interface ClaimRecord {
   readonly closed: boolean;
   readonly protection: Protection | undefined;
   readonly conditions: readonly Condition[];
+  readonly drainWaits?: readonly DrainWait[] | undefined;
   readonly registered: boolean;
   readonly initializedAt: number | undefined;
 }
@@ -130,6 +131,7 @@ function recordWith(
     removalCause: parseCause(metadata.annotations?.[REMOVAL_CAUSE]),
     adopted: spec.adopted !== undefined,
     conditions,
+    drainWaits: status?.drainWaits,
     registered: holds(conditions, 'Registered'),
     initializedAt:
       initialized?.status === 'True' ? (instant(initialized.lastTransitionTime) ?? 0) : undefined,

@@ -17,7 +17,7 @@ const UNFENCED_RESPITE = 30 * SECOND;
 /** The priority of `system-cluster-critical`. */
 export const CRITICAL_PRIORITY = 2_000_000_000;
 
-export type DrainedPod = PodRecord & { readonly createdAt: number };
+export type DrainedPod = PodRecord & { readonly createdAt: number; readonly finalizers?: readonly string[] };
 
 /** A pod, with the time at which its machine ends regardless of what still runs there. */
 export interface PodDeadline {
@@ -27,6 +27,8 @@ export interface PodDeadline {
 
 export interface EvictionRefusal {
   readonly message: string;
+  /** The eviction API named a PodDisruptionBudget as the cause. */
+  readonly byBudget?: boolean;
   readonly failures: number;
   readonly retryAt: number;
   /** The pod's budgets at the time. A new version of a budget is a new object. */

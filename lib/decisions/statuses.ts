@@ -1,11 +1,11 @@
 import { findCondition, type Finding } from '../api/conditions.ts';
-import { pauses } from '../api/disruption.ts';
-import type { Metadata } from '../api/fields.ts';
-import type { ClaimRecord } from '../capacity/claim-record.ts';
+import type { PoolSummary } from '../api/node-pool.ts';
 import type { Conflict, OverlayEffects } from '../capacity/overlay-effects.ts';
 import { stockKey } from '../capacity/stock.ts';
 import { describeBreaker, trippedBreakers } from '../fleet/breakers.ts';
+import { claimsByPool, type Fleet } from '../fleet/fleet.ts';
 import { withheldOfferings, type ClassState, type PoolState } from '../fleet/pools.ts';
+import { activityOf } from './activity.ts';
 
 export const ready = (message: string, reason = 'Ready'): Finding => ({
   type: 'Ready',
@@ -73,28 +73,56 @@ export function overlayFindings(name: string, effects: ReadonlySet<OverlayEffect
   ];
 }
 
-/** Whether a pool is paused, and why any of its outdated nodes are kept. */
-export function disruptionFindings(metadata: Metadata, claims: readonly ClaimRecord[]): Finding[] {
-  const paused = (['launches', 'removals'] as const).filter((what) => pauses(metadata, what));
-  const blocked = claims.flatMap(({ name, conditions }) => {
-    const condition = findCondition(conditions, 'ReplacementBlocked');
-    return condition?.status === 'True' ? [{ name, ...condition }] : [];
+/** A pool's conditions and columns for its pause, roll, breakers and drains, and for why outdated nodes are kept. */
+export function activityReport(fleet: Fleet, pool: string): { findings: Finding[]; summary: PoolSummary } {
+  const all = activityOf(fleet);
+  const own = <T extends { pool: string }>(list: readonly T[]): T[] =>
+    list.filter((each) => each.pool === pool);
+  const [[pause], [roll], breakers] = [own(all.pauses), own(all.rolls), own(all.breakers)];
+  const kept = claimsByPool(fleet)
+    .get(pool)
+    .flatMap(({ name, conditions }) => {
+      const condition = findCondition(conditions, 'ReplacementBlocked');
+      return condition?.status === 'True' ? [{ name, ...condition }] : [];
+    });
+  const [firstKept] = kept;
+  const kinds = [...new Set(breakers.map(({ kind }) => kind))].join(',');
+  const finding = (type: string, otherwise: string, why?: Pick<Finding, 'reason' | 'message'>): Finding => ({
+    type,
+    holds: why !== undefined,
+    reason: why?.reason ?? otherwise,
+    message: why?.message,
   });
-  const [first] = blocked;
-  return [
-    {
-      type: 'Paused',
-      holds: paused.length > 0,
-      reason: paused.length > 0 ? 'Paused' : 'NotPaused',
-      message: paused.join(' and '),
-    },
-    {
-      type: 'ReplacementBlocked',
-      holds: first !== undefined,
-      reason: first?.reason ?? 'NotBlocked',
-      message: first && `${blocked.length} outdated, such as ${first.name}: ${first.message}`,
-    },
-  ];
+  const paused = pause?.what === 'all' ? 'launches and removals' : pause?.what;
+  const columns = {
+    paused: pause?.what,
+    outdated: roll && `${roll.outdated}/${roll.nodes}`,
+    replacing: roll?.replacing,
+    heldBy: roll?.heldBy?.reason,
+    breakers: kinds || undefined,
+    blockedDrains: own(all.blockedDrains).length || undefined,
+  };
+  return {
+    findings: [
+      finding('Paused', 'NotPaused', pause && { reason: 'Paused', message: paused }),
+      finding('Rolling', 'Current', roll && { reason: 'Outdated', message: roll.message }),
+      finding('RollBlocked', 'NotBlocked', roll?.heldBy ?? undefined),
+      finding(
+        'BreakerTripped',
+        'NotTripped',
+        breakers[0] && { reason: 'Tripped', message: breakers[0].message },
+      ),
+      finding(
+        'ReplacementBlocked',
+        'NotBlocked',
+        firstKept && {
+          reason: firstKept.reason,
+          message: `${kept.length} outdated, such as ${firstKept.name}: ${firstKept.message}`,
+        },
+      ),
+    ],
+    summary: Object.fromEntries(Object.entries(columns).filter(([, value]) => value !== undefined)),
+  };
 }
 
 export interface Report {

@@ -5,6 +5,7 @@ const SECONDS = [0.005, 0.025, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900];
 /** The worker's metrics, in a registry to which the routes add their own. */
 export class Metrics {
   readonly registry = new Registry();
+  readonly #poolGauges: Gauge[] = [];
 
   readonly leader = this.#gauge('leader', 'Whether this replica runs the controllers.');
   readonly pendingPods = this.#gauge(
@@ -12,10 +13,29 @@ export class Metrics {
     'Unschedulable pods in scope, by whether a node is coming.',
     ['state'],
   );
-  readonly poolNodes = this.#gauge('pool_nodes', 'Machines of a pool, launches in flight included.', [
-    'pool',
+  readonly poolNodes = this.#poolGauge('nodes', 'Machines of a pool, launches in flight included.');
+  readonly poolCost = this.#poolGauge('hourly_cost', 'What a pool costs, in dollars an hour.');
+  readonly poolLimit = this.#poolGauge('limit', 'Each limit of a pool.', ['resource']);
+  readonly poolUsage = this.#poolGauge('usage', 'What a pool has of each resource that it limits.', [
+    'resource',
   ]);
-  readonly poolCost = this.#gauge('pool_hourly_cost', 'What a pool costs, in dollars an hour.', ['pool']);
+  readonly outdatedNodes = this.#poolGauge('outdated_nodes', 'Nodes that are to be replaced.');
+  readonly replacingNodes = this.#poolGauge('replacing_nodes', 'Outdated nodes whose replacement has begun.');
+  readonly drainingNodes = this.#poolGauge('draining_nodes', 'Nodes that are being drained or ended.');
+  readonly blockedDrains = this.#poolGauge('blocked_drains', 'Drains that are blocked.', ['cause']);
+  readonly trippedBreakers = this.#poolGauge('tripped_breakers', 'Breakers that have tripped.', ['kind']);
+  readonly pausedSince = this.#poolGauge('paused_timestamp_seconds', 'When a pause began.', ['what']);
+  readonly rollBlockedSince = this.#poolGauge(
+    'roll_blocked_timestamp_seconds',
+    'Since when a roll has made no progress.',
+    ['reason'],
+  );
+  readonly drainBlockedSince = this.#poolGauge(
+    'drain_blocked_timestamp_seconds',
+    'Since when the oldest blocked drain has been blocked.',
+    ['cause'],
+  );
+  readonly evictions = this.#counter('evictions_total', 'Calls to evict a pod.', ['outcome']);
   readonly launches = this.#counter('launches_total', 'Calls to launch a machine.', ['pool', 'outcome']);
   readonly failedNodes = this.#counter(
     'failed_nodes_total',
@@ -43,6 +63,20 @@ export class Metrics {
       registers: [this.registry],
       collect: (): void => fresh.set(Number(isCacheFresh())),
     });
+  }
+
+  resetPoolGauges(): void {
+    for (const gauge of this.#poolGauges) gauge.reset();
+  }
+
+  #poolGauge<Label extends string = never>(
+    name: string,
+    help: string,
+    labelNames: Label[] = [],
+  ): Gauge<Label | 'pool'> {
+    const gauge = this.#gauge<Label | 'pool'>(`pool_${name}`, help, ['pool', ...labelNames]);
+    this.#poolGauges.push(gauge);
+    return gauge;
   }
 
   #gauge<Label extends string>(name: string, help: string, labelNames: Label[] = []): Gauge<Label> {

@@ -31,6 +31,22 @@ spec:
         - name: Node
           type: string
           jsonPath: .status.nodeName
+        - name: Outdated
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Outdated")].reason
+        - name: Kept-By
+          type: string
+          jsonPath: .status.conditions[?(@.type=="ReplacementBlocked")].reason
+          priority: 1
+        - name: Blocked-By
+          type: string
+          jsonPath: .status.drainWaits[?(@.blocked==true)].cause
+        - name: Pod
+          type: string
+          jsonPath: .status.drainWaits[?(@.blocked==true)].pod
+        - name: Blocked-For
+          type: date
+          jsonPath: .status.drainWaits[?(@.blocked==true)].since
         - name: ID
           type: string
           jsonPath: .status.providerID
@@ -429,6 +445,44 @@ spec:
                     required:
                       - type
                       - status
+                drainWaits:
+                  description: "What holds up the drain: at most 20, the oldest first."
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      cause:
+                        type: string
+                        enum:
+                          - PodDisruptionBudget
+                          - EvictionRefused
+                          - DoNotDisrupt
+                          - Job
+                          - Gang
+                          - NoOwner
+                          - Finalizer
+                          - Terminating
+                          - Volume
+                          - Provider
+                          - Paused
+                        description: Why the drain waits, in one word.
+                      pod:
+                        description: The pod that it waits for, as namespace/name.
+                        type: string
+                      message:
+                        type: string
+                        description: Why, in a sentence that names the budget, annotation, finalizer or volume.
+                      since:
+                        type: string
+                        description: When the wait began.
+                      blocked:
+                        type: boolean
+                        description: It needs someone to act, or has lasted longer than such waits usually do.
+                    required:
+                      - cause
+                      - message
+                      - since
+                      - blocked
                 providerID:
                   description: The machine's identity.
                   type: string

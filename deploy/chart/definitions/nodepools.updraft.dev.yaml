@@ -34,6 +34,24 @@ spec:
         - name: Hourly
           type: string
           jsonPath: .status.hourlyCost
+        - name: Paused
+          type: string
+          jsonPath: .status.summary.paused
+        - name: Outdated
+          type: string
+          jsonPath: .status.summary.outdated
+        - name: Replacing
+          type: integer
+          jsonPath: .status.summary.replacing
+        - name: Held-By
+          type: string
+          jsonPath: .status.summary.heldBy
+        - name: Breaker
+          type: string
+          jsonPath: .status.summary.breakers
+        - name: Blocked
+          type: integer
+          jsonPath: .status.summary.blockedDrains
         - name: Guessed
           type: integer
           jsonPath: .status.guessedPrices
@@ -368,6 +386,28 @@ spec:
                 guessedPrices:
                   description: How many have no known price, and so count in it with a high guess.
                   type: integer
+                summary:
+                  description: What kubectl shows of pauses, rolls, breakers and drains.
+                  type: object
+                  properties:
+                    paused:
+                      description: "What is paused: `launches`, `removals` or `all`."
+                      type: string
+                    outdated:
+                      description: How many of its nodes are outdated, as in `2/5`.
+                      type: string
+                    replacing:
+                      description: How many of those are being replaced.
+                      type: integer
+                    heldBy:
+                      description: Why none of them is making progress, in one word.
+                      type: string
+                    breakers:
+                      description: The kinds of breaker that have tripped.
+                      type: string
+                    blockedDrains:
+                      description: How many of its drains are blocked.
+                      type: integer
                 lastClaimNumber:
                   description: The highest number given to a claim.
                   type: integer

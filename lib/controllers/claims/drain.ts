@@ -10,6 +10,7 @@ import { budgetFinder } from '../../model/pod-budget.ts';
 import { podRecord, type PodRecord } from '../../model/pod-record.ts';
 import type { Pod } from '../../model/pod-shape.ts';
 import { someOf } from '../../model/messages.ts';
+import { obstructionBy, passingObstruction, type Obstruction } from '../../decisions/drain-waits.ts';
 import { backoff } from '../../runtime/backoff.ts';
 import { MINUTE, SECOND } from '../../runtime/clock.ts';
 import type { Uses } from '../services.ts';
@@ -18,10 +19,13 @@ import { leaveLoadBalancers } from './node-taints.ts';
 
 const EVICTION_RETRY = { first: 2 * SECOND, max: MINUTE };
 
+type Draining = Fencing & Uses<'metrics'>;
+
 /** What a drain still waits for, and when to look again if nothing changes. */
-interface DrainWait {
+interface UnfinishedDrain {
   readonly reason: 'Draining' | 'DetachingVolumes';
   readonly message: string;
+  readonly obstructions: readonly Obstruction[];
   readonly requeueAt: number;
 }
 
@@ -86,6 +90,7 @@ async function readDrain(deps: Fencing, claim: ClaimRecord, node: NodeRecord): P
     pods: live.map((pod) => ({
       ...podRecord(pod),
       createdAt: Date.parse(pod.metadata?.creationTimestamp ?? ''),
+      finalizers: pod.metadata?.finalizers,
     })),
     peers: peersOf(deps, claim),
     idleVolumes: idleVolumes(deps, node, live),
@@ -96,11 +101,12 @@ async function readDrain(deps: Fencing, claim: ClaimRecord, node: NodeRecord): P
 
 /** Evicts a pod. If the eviction is refused, it records the refusal and returns false. */
 async function evict(
-  { client, clock, term }: Fencing,
+  { client, clock, metrics, term }: Draining,
   drain: Drain,
   { name, uid, shape }: PodRecord,
 ): Promise<boolean> {
   const outcome = await client.evict({ name, namespace: shape.namespace }, { uid });
+  metrics.evictions.inc({ outcome: typeof outcome === 'string' ? outcome : 'refused' });
   if (outcome === 'evicted' || outcome === 'gone') {
     term.refusedEvictions.delete(uid);
     return true;
@@ -111,6 +117,7 @@ async function evict(
       outcome === 'blocked'
         ? 'its disruption budget allows no eviction'
         : `its eviction was refused: ${outcome.refused}`,
+    byBudget: outcome === 'blocked',
     failures,
     retryAt: clock.now() + backoff(EVICTION_RETRY, failures, clock),
     budgets: drain.budgetsOf(shape),
@@ -122,7 +129,7 @@ async function evict(
  * Removes a pod ahead of its deadline. It tries an eviction first, since that gives the pod the `DisruptionTarget`
  * condition that a Job's policy can read.
  */
-async function deleteInTime(deps: Fencing, drain: Drain, { pod, deadline }: PodDeadline): Promise<void> {
+async function deleteInTime(deps: Draining, drain: Drain, { pod, deadline }: PodDeadline): Promise<void> {
   const { client, clock, term } = deps;
   const { name, uid, shape } = pod;
   if (term.deletedPods.has(uid)) return;
@@ -141,10 +148,10 @@ async function deleteInTime(deps: Fencing, drain: Drain, { pod, deadline }: PodD
 
 /** Takes a tainted node one step towards empty. It returns nothing once the machine may end. */
 export async function drainOnce(
-  deps: Fencing,
+  deps: Draining,
   claim: ClaimRecord,
   node: NodeRecord,
-): Promise<DrainWait | undefined> {
+): Promise<UnfinishedDrain | undefined> {
   if (deps.clock.now() >= deadlineOf(deps, claim)) return undefined;
   const drain = await readDrain(deps, claim, node);
   const isUnfenced = needsFence(drain.pods, claim) && !drain.pods.some(isFence);
@@ -165,12 +172,16 @@ export async function drainOnce(
     drain.now + (fencing?.after ?? Infinity),
     ...step.evict.map(({ uid }) => drain.refusalOf(uid)?.retryAt ?? Infinity),
   );
-  if (step.awaitedVolumes.length > 0)
+  if (step.awaitedVolumes.length > 0) {
+    const volumes = someOf(step.awaitedVolumes);
+    const obstructions = [passingObstruction('Volume', `volume ${volumes} has not detached`)];
     return {
       reason: 'DetachingVolumes',
-      message: `waiting for ${someOf(step.awaitedVolumes)} to detach`,
+      message: `waiting for ${volumes} to detach`,
+      obstructions,
       requeueAt,
     };
+  }
   const awaited = new Map(step.awaitedPods.map(({ pod, heldBecause }) => [pod, heldBecause]));
   for (const pod of step.evict) if (drain.refusalOf(pod.uid)) awaited.set(pod, undefined);
   if (awaited.size === 0) return undefined;
@@ -178,5 +189,6 @@ export async function drainOnce(
     const why = heldBecause ? `it ${heldBecause}` : !deletedAt && drain.refusalOf(uid)?.message;
     return why ? `${id} (${why})` : id;
   });
-  return { reason: 'Draining', message: `waiting for ${someOf(names)}`, requeueAt };
+  const obstructions = [...awaited].flatMap(([pod, held]) => obstructionBy(pod, held, drain) ?? []);
+  return { reason: 'Draining', message: `waiting for ${someOf(names)}`, obstructions, requeueAt };
 }

@@ -1,7 +1,9 @@
-import { findCondition, holds } from '../../api/conditions.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { findCondition, holds, type Finding } from '../../api/conditions.ts';
 import { definitionName } from '../../api/crds.ts';
 import { CLAIM_FINALIZER, NodeClaims } from '../../api/node-claim.ts';
 import { canWait, type ClaimRecord } from '../../capacity/claim-record.ts';
+import { drainWaits, passingObstruction, type Obstruction } from '../../decisions/drain-waits.ts';
 import { BINDING_LAG } from '../../decisions/disruption-queue.ts';
 import type { ClaimSteps } from '../../fleet/live/claim-steps.ts';
 import { CustomResourceDefinitions, Nodes } from '../../kube/builtin-types.ts';
@@ -141,6 +143,19 @@ export function watchDrains(deps: Terminating, enqueue: (claimName: string) => v
   ];
 }
 
+/** Writes a deleted claim's conditions and what holds it up. It returns when one of those waits turns into a block. */
+async function reportWaits(
+  deps: Terminating,
+  claim: ClaimRecord,
+  findings: readonly Finding[],
+  obstructions: readonly Obstruction[],
+): Promise<number> {
+  const { waits, changesAt } = drainWaits(obstructions, claim.drainWaits, deps.clock.now());
+  const isSame = isDeepStrictEqual(waits, claim.drainWaits ?? []);
+  await updateStatus(deps, claim, findings, isSame ? {} : { drainWaits: waits });
+  return changesAt;
+}
+
 /** Takes a deleted claim one step: taint, drain, end the machine, delete the Node, drop the finalizer. */
 export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<Requeue> {
   const { clock, cluster, events, term, logger, metrics, providers } = deps;
@@ -158,13 +173,17 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
   const pause = whyPaused(deps, claim);
   if (claim.providerId && pause) {
     const why = { reason: 'Paused', message: pause };
-    return updateStatus(deps, claim, [
+    const findings = [
       { type: 'Ready', holds: false, ...why },
       { type: 'Paused', holds: true, ...why },
-    ]);
+    ];
+    await reportWaits(deps, claim, findings, [{ cause: 'Paused', message: pause, patience: 0 }]);
+    return;
   }
-  if (holds(claim.conditions, 'Paused'))
-    return updateStatus(deps, claim, [{ type: 'Paused', holds: false, reason: 'Resumed' }]);
+  if (holds(claim.conditions, 'Paused')) {
+    await reportWaits(deps, claim, [{ type: 'Paused', holds: false, reason: 'Resumed' }], []);
+    return;
+  }
   const node = nodeOf(deps, claim);
   const isGone = findCondition(claim.conditions, 'Launched')?.reason === 'MachineGone';
   if (node && !isGone && !isEnding) {
@@ -174,8 +193,9 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
     if (settling > 0) return { after: settling };
     const wait = await drainOnce(deps, claim, node);
     if (wait) {
-      const { requeueAt, ...why } = wait;
-      await updateStatus(deps, claim, [{ type: 'Ready', holds: false, ...why }]);
+      const { reason, message, obstructions } = wait;
+      const finding = { type: 'Ready', holds: false, reason, message };
+      const requeueAt = Math.min(wait.requeueAt, await reportWaits(deps, claim, [finding], obstructions));
       return requeueAt === Infinity ? undefined : { after: Math.max(0, requeueAt - clock.now()) };
     }
   }
@@ -191,14 +211,15 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
   const state = await awaitCloud(deps, provider, ending);
   if (typeof state === 'object') {
     // The node may join or gain pods meanwhile, so each try begins with the drain.
-    await updateStatus(deps, claim, [{ type: 'Ready', holds: false, reason: 'Held', message: state.held }]);
+    const finding = { type: 'Ready', holds: false, reason: 'Held', message: state.held };
+    await reportWaits(deps, claim, [finding], [passingObstruction('Provider', state.held)]);
     return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY.held) };
   }
   if (state !== 'gone') {
     // A machine that never ends must not hold up the deletion of its claim's CRD.
     const holdsUp = isEnding && (await vanishingDefinition(deps.client, [NodeClaims]));
     if (holdsUp && (await releaseIfOrphaned(deps, claim))) return;
-    await updateStatus(deps, claim, [{ type: 'Ready', holds: false, reason: 'Terminating' }]);
+    await reportWaits(deps, claim, [{ type: 'Ready', holds: false, reason: 'Terminating' }], []);
     return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY[state]) };
   }
   if (node) await removeNode(deps, node);

@@ -6,6 +6,7 @@ import { whyNotReady } from '../../capacity/readiness.ts';
 import { keptFor } from '../../fleet/expected.ts';
 import { hostOf, type Fleet } from '../../fleet/fleet.ts';
 import type { Host } from '../../fleet/host.ts';
+import { outdatedNodes } from '../../fleet/outdated.ts';
 import { pricesOf } from '../../fleet/prices.ts';
 import { IMPLICIT_RESOURCE_PREFIX } from '../../model/device-claims.ts';
 import type { Device, PublishedDevice } from '../../model/devices.ts';
@@ -48,6 +49,8 @@ export interface NodeStatus {
   readonly capacityType: string | null;
   readonly state: 'booting' | 'leaving' | 'not-ready' | 'ready';
   readonly waitingFor: string | null;
+  /** Why the node is to be replaced, if it is. */
+  readonly outdated: { readonly reason: string; readonly message: string } | null;
   readonly hourlyPrice: number | null;
   readonly priceIsGuess: boolean;
   readonly cost: CostSplit;
@@ -141,6 +144,7 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
     state,
     waitingFor:
       waitingFor ?? (keeper ? `the pods of ${keeper.kind} ${keeper.namespace}/${keeper.name}` : null),
+    outdated: (claim && outdatedNodes(fleet).get(claim.uid)) ?? null,
     hourlyPrice: price ?? null,
     priceIsGuess: claim?.shape.priceUnknown ?? false,
     cost:
@@ -159,9 +163,9 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
   };
 }
 
-function urgency({ state, devices, pool }: NodeStatus): number {
+function urgency({ state, devices, pool, outdated }: NodeStatus): number {
   if (state !== 'ready') return 0;
-  if (devices.some(({ promised, reported }) => reported < promised)) return 1;
+  if (outdated || devices.some(({ promised, reported }) => reported < promised)) return 1;
   return pool === null ? 3 : 2;
 }
 

@@ -1,3 +1,4 @@
+import { activityOf, type FleetActivity } from '../../decisions/activity.ts';
 import { lendRoom } from '../../fleet/balloons.ts';
 import { planFor } from '../../fleet/demand.ts';
 import type { Fleet } from '../../fleet/fleet.ts';
@@ -50,7 +51,7 @@ export interface PoolCost extends CostSplit {
   readonly hourlyCost: number;
 }
 
-export interface Status {
+export interface Status extends FleetActivity {
   readonly time: string;
   /** A watch is broken, so this is the cluster as it was last seen. */
   readonly stale: boolean;
@@ -83,6 +84,7 @@ export async function statusOf(fleet: Fleet, scope: Scope, stale = false): Promi
     stale,
     pools,
     commitments,
+    ...activityOf(fleet),
     nodes,
     pending: await pendingPods(fleet, scope),
   };

@@ -1,3 +1,5 @@
+import { compareText } from '../../model/digest.ts';
+import { formatDuration } from '../../model/duration.ts';
 import { groupBy } from '../../model/grouped.ts';
 import { formatPrice } from '../../model/money.ts';
 import { formatAmount } from '../../model/quantity.ts';
@@ -39,6 +41,31 @@ function costs({ pools, commitments }: Status): string[] {
   ];
 }
 
+/** Pauses, rolls, breakers and blocked drains, each with its age. */
+function activity({ time, pauses, rolls, breakers, blockedDrains }: Status, limit: number): string[][] {
+  const age = (since: string | null): string =>
+    since ? formatDuration(Date.parse(time) - Date.parse(since)) : '-';
+  const holds = rolls.flatMap(({ pool, heldBy }) => (heldBy ? [{ pool, ...heldBy }] : []));
+  const states = [
+    ...pauses.map(({ pool, since, message }) => [pool, 'paused', age(since), message]),
+    ...rolls.map(({ pool, since, message }) => [pool, 'rolling', age(since), message]),
+    ...holds.map(({ pool, since, message }) => [pool, 'roll held', age(since), message]),
+    ...breakers
+      .slice(0, limit)
+      .map(({ pool, kind, since, message }) => [pool, `${kind} breaker`, age(since), message]),
+  ].sort(([a = ''], [b = '']) => compareText(a, b));
+  const drains = blockedDrains
+    .slice(0, limit)
+    .map(({ node, claim, pool, since, cause, message }) => [node ?? claim, pool, age(since), cause, message]);
+  return [
+    [...section(['POOL', 'STATE', 'FOR', 'DETAIL'], states), ...leftOut(breakers.length - limit, 'breaker')],
+    [
+      ...section(['BLOCKED DRAIN', 'POOL', 'FOR', 'CAUSE', 'DETAIL'], drains),
+      ...leftOut(blockedDrains.length - limit, 'blocked drain'),
+    ],
+  ];
+}
+
 function nodeRow(node: NodeStatus): string[] {
   const { name, pool, instanceType, state, hourlyPrice, allocatable, requested } = node;
   const usage = (resource: string): string =>
@@ -49,7 +76,13 @@ function nodeRow(node: NodeStatus): string[] {
   );
   const price =
     hourlyPrice === null ? '-' : formatPrice(hourlyPrice) + (node.priceIsGuess ? ' (a guess)' : '');
-  const identity = [name, pool ?? '-', instanceType ?? '-', state, price];
+  const identity = [
+    name,
+    pool ?? '-',
+    instanceType ?? '-',
+    node.outdated ? `${state}, outdated` : state,
+    price,
+  ];
   return [...identity, String(node.pods), usage('cpu'), usage('memory'), devices.join(', ')];
 }
 
@@ -89,7 +122,13 @@ function pendingList({ pending }: Status, limit: number): string[] {
 
 /** Lists at most `limit` nodes, and as many reasons for pending pods. The totals cover everything. */
 export function statusText(status: Status, limit: number): string {
-  const parts = [headline(status), costs(status), pendingList(status, limit), nodeTable(status, limit)];
+  const parts = [
+    headline(status),
+    costs(status),
+    ...activity(status, limit),
+    pendingList(status, limit),
+    nodeTable(status, limit),
+  ];
   return `${parts.flatMap((lines) => (lines.length > 0 ? [lines.join('\n')] : [])).join('\n\n')}\n`;
 }
 
