@@ -59,7 +59,7 @@ export function pauseSpec(
 
 /**
  * Builds a Balloon's pod, without a name. Fields are copied one by one, so that nothing else in the template
- * reaches the pod.
+ * reaches the pod. Its name holds a digest of the result, so even a new order of the fields replaces every running pod.
  */
 export function balloonPod({ metadata, spec, owner }: BalloonSource, options: BalloonPodOptions = {}): Pod {
   const { name, namespace = 'default', uid = `${namespace}/${name}` } = metadata;
@@ -68,6 +68,7 @@ export function balloonPod({ metadata, spec, owner }: BalloonSource, options: Ba
   // A balloon that shared a named claim would pin it to the balloon's node.
   const resourceClaims = spec.template.spec.resourceClaims?.filter((each) => each.resourceClaimTemplateName);
   const { apiVersion, kind } = Balloons;
+  const { containers, ...hardening } = pauseSpec('balloon', { requests: room, limits: room }, options);
   return mutatedPod({
     metadata: {
       namespace,
@@ -75,7 +76,7 @@ export function balloonPod({ metadata, spec, owner }: BalloonSource, options: Ba
       ownerReferences: [{ apiVersion, kind, name, ...owner, uid, controller: true }],
     },
     spec: {
-      ...pauseSpec('balloon', { requests: room, limits: room }, options),
+      containers,
       nodeSelector: { ...nodeSelector, [Label.managed]: 'true' },
       affinity,
       tolerations,
@@ -85,6 +86,7 @@ export function balloonPod({ metadata, spec, owner }: BalloonSource, options: Ba
       priorityClassName: BALLOON_PRIORITY_CLASS.metadata.name,
       priority: BALLOON_PRIORITY,
       preemptionPolicy: BALLOON_PRIORITY_CLASS.preemptionPolicy,
+      ...hardening,
     },
   });
 }
