@@ -12,6 +12,7 @@ import { bufferSpec } from '../api/capacity-buffer.ts';
 import { podTemplate } from '../api/pod-schema.ts';
 import { autoscaling } from './autoscalers.ts';
 import type { InputBalloon } from './balloons.ts';
+import { warnOfUnknownFields } from './check-object.ts';
 import { tidied } from './conform.ts';
 import { coreMetadata } from './core-schemas.ts';
 import { fieldAt } from './document.ts';
@@ -36,6 +37,7 @@ export function bufferBalloons(
     });
   for (const raw of others.filter(({ kind }) => kind === 'PodTemplate')) {
     const { data: metadata } = coreMetadata.safeParse(tidied(coreMetadata, raw.value.metadata));
+    warnOfUnknownFields(raw, warn);
     const template = tidied(podTemplate, fieldAt(raw.value, 'template'));
     targets.set(`PodTemplate/${metadata?.namespace}/${metadata?.name}`, { template });
   }

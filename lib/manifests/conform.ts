@@ -1,10 +1,10 @@
 import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { formatPath } from '../api/fields.ts';
-import { podSpec } from '../api/pod-schema.ts';
 import { wording } from '../api/wording.ts';
 import { didYouMean } from '../model/messages.ts';
 import { isMapping, Spelled, type FieldPath } from './document.ts';
+import { PLACED_FIELDS } from './unknown-fields.ts';
 
 export interface FieldProblem {
   readonly path: FieldPath;
@@ -15,7 +15,11 @@ export interface FieldProblem {
 
 export type Conformed<T> =
   | { readonly kind: 'valid'; readonly value: T; readonly doubts: readonly FieldProblem[] }
-  | { readonly kind: 'invalid'; readonly faults: readonly FieldProblem[] };
+  | {
+      readonly kind: 'invalid';
+      readonly faults: readonly FieldProblem[];
+      readonly doubts: readonly FieldProblem[];
+    };
 
 interface Findings {
   /** The schema of the whole object. */
@@ -23,25 +27,6 @@ interface Findings {
   readonly faults: FieldProblem[];
   readonly doubts: FieldProblem[];
 }
-
-/** Fields that change a plan, and that a slip of indentation puts where Kubernetes does not read them. */
-const PLACED_FIELDS = new Set([
-  ...Object.keys(podSpec.shape),
-  'requests',
-  'limits',
-  'nodeAffinity',
-  'podAffinity',
-  'podAntiAffinity',
-  'hostPort',
-  'labels',
-  'replicas',
-  'minReplicas',
-  'parallelism',
-  'completions',
-  'suspend',
-  'taints',
-  'allocatable',
-]);
 
 /** Under these, a field of the same name may mean something else, as `resources` does in a volume claim. */
 const OTHER_MEANINGS: readonly PropertyKey[] = [
@@ -77,12 +62,14 @@ function scalar(schema: z.core.$ZodType, written: unknown): unknown {
   return value;
 }
 
-/** Every place where the schema has a field of this name. Within a list, it takes the index that `near` has. */
+/** Every place where the schema has a field of this name. Within a list or a map, it takes the step that `near` has. */
 function placesOf(declared: z.core.$ZodType, key: string, near: FieldPath, at: FieldPath = []): FieldPath[] {
   const schema = unwrapped(declared);
   const index = near[at.length];
   if (schema instanceof z.ZodArray)
     return placesOf(schema.element, key, near, [...at, typeof index === 'number' ? index : 0]);
+  if (schema instanceof z.ZodRecord)
+    return typeof index === 'string' ? placesOf(schema.valueType, key, near, [...at, index]) : [];
   const shape: z.core.$ZodShape = schema instanceof z.ZodObject ? schema.shape : {};
   return Object.entries(shape).flatMap(([name, inner]) =>
     name === key ? [[...at, name]] : placesOf(inner, key, near, [...at, name]),
@@ -153,6 +140,6 @@ export function conform<T>(schema: z.ZodType<T>, written: unknown): Conformed<T>
   const findings: Findings = { root: schema, faults: [], doubts: [] };
   const { data, error } = schema.safeParse(tidy(schema, written, [], findings), { error: wording });
   if (!error && findings.faults.length === 0) return { kind: 'valid', value: data, doubts: findings.doubts };
-  // A misspelt field is the cause of the missing one, so it goes first.
-  return { kind: 'invalid', faults: [...findings.faults, ...findings.doubts, ...(error?.issues ?? [])] };
+  // An unknown field is often the cause of a missing one, so it goes first.
+  return { kind: 'invalid', faults: [...findings.faults, ...(error?.issues ?? [])], doubts: findings.doubts };
 }

@@ -15,7 +15,8 @@ import { didYouMean } from '../model/messages.ts';
 import { horizontalPodAutoscaler, scaledObject, type Autoscaler } from './autoscalers.ts';
 import { balloon, type InputBalloon } from './balloons.ts';
 import { buffer, bufferBalloons, type InputBuffer } from './buffers.ts';
-import { conform, tidied } from './conform.ts';
+import { checkObject } from './check-object.ts';
+import { tidied } from './conform.ts';
 import * as core from './core-schemas.ts';
 import * as dra from './device-schemas.ts';
 import { fieldAt, isMapping, type Source } from './document.ts';
@@ -24,7 +25,7 @@ import { translatedForPlan } from './karpenter/for-plan.ts';
 import { isTranslatable } from './karpenter/translate.ts';
 import { rawObjects, type Origin, type RawObject } from './objects.ts';
 import { passOver, type ReadKind } from './pass-over.ts';
-import { InputError, type Warn } from './problems.ts';
+import { InputError, MOST_PROBLEMS, type Warn } from './problems.ts';
 import { withRequestedPods } from './provisioning-requests.ts';
 import { fromCronJob, fromJob, fromReplicated, type Workload } from './workloads.ts';
 
@@ -77,11 +78,6 @@ interface Reader extends ReadKind {
   readonly read: (raw: RawObject, warn: Warn) => Named;
 }
 
-const MOST_PROBLEMS = 20;
-
-/** Other projects' objects are read in part, and these fields of theirs are not the slips that they look like. */
-const UNREAD_FIELDS: readonly PropertyKey[] = ['labels', 'maxReplicas', 'suspend'];
-
 /** Its kinds are translated before they are read, and it is listed only so that a slip in one is noticed. */
 const KARPENTER_GROUP = 'karpenter.sh';
 
@@ -92,17 +88,9 @@ function reader<T extends Named>(
   prepare: (raw: RawObject, warn: Warn) => unknown = ({ value }) => value,
 ): Reader {
   const read: Reader['read'] = (raw, warn) => {
-    const { kind, origin } = raw;
-    const result = conform(schema, prepare(raw, warn));
-    if (result.kind === 'invalid') {
-      const faults = result.faults.slice(0, MOST_PROBLEMS);
-      throw new InputError(faults.map(({ path, message }) => origin.remark(path, message)));
-    }
-    for (const { path, message } of result.doubts)
-      if (!type.isForeign || !UNREAD_FIELDS.includes(path.at(-1) ?? ''))
-        warn(() => origin.remark(path, message));
-    into.push({ ...result.value, kind, origin });
-    return result.value;
+    const value = checkObject(schema, raw, warn, prepare(raw, warn));
+    into.push({ ...value, kind: raw.kind, origin: raw.origin });
+    return value;
   };
   return { ...type, read };
 }

@@ -9,6 +9,9 @@ export class InputError extends Error {
   }
 }
 
+/** A screenful. */
+export const MOST_PROBLEMS = 20;
+
 export const MEBIBYTE = 2 ** 20;
 
 /** docs/plan.md states these. */

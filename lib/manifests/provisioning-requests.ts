@@ -10,7 +10,7 @@ import {
   MOST_POD_SETS,
   ProvisioningRequests,
 } from '../model/provisioning-request.ts';
-import { conform } from './conform.ts';
+import { checkObject } from './check-object.ts';
 import { coreMetadata } from './core-schemas.ts';
 import { fieldAt } from './document.ts';
 import type { Located, Manifests } from './manifests.ts';
@@ -31,14 +31,6 @@ const request = z.object({
   status: z.object({ conditions: coreConditions }).optional(),
 });
 
-function checked<T>(schema: z.ZodType<T>, { value, origin }: RawObject, warn: Warn): T {
-  const result = conform(schema, value);
-  if (result.kind === 'invalid')
-    throw new InputError(result.faults.map(({ path, message }) => origin.remark(path, message)));
-  for (const { path, message } of result.doubts) warn(() => origin.remark(path, message));
-  return result.value;
-}
-
 const idOf = ({ value }: RawObject): string =>
   [fieldAt(value, 'metadata', 'namespace') || 'default', fieldAt(value, 'metadata', 'name')].join('/');
 
@@ -49,7 +41,7 @@ function podSetsOf(
   warn: Warn,
 ): Located<Workload>[] {
   const { kind, origin } = raw;
-  const { metadata, spec, status } = checked(request, raw, warn);
+  const { metadata, spec, status } = checkObject(request, raw, warn);
   if (metadata.deletionTimestamp || requestHasEnded(status?.conditions)) return [];
   if (spec.provisioningClassName !== ATOMIC_CLASS) {
     const why = `is not ${ATOMIC_CLASS}, so Updraft buys nothing for it and its pods are not planned`;
@@ -74,7 +66,7 @@ function podSetsOf(
       const why = `names PodTemplate ${metadata.namespace}/${name}, which is not in the input. Add it.`;
       throw new InputError(origin.remark([...path, 'podTemplateRef', 'name'], why));
     }
-    const written = checked(z.object({ template: podTemplate }), source, warn).template;
+    const written = checkObject(z.object({ template: podTemplate }), source, warn).template;
     const labels = { ...written.metadata.labels, [GANG_LABEL]: gangNameOf(metadata.name) };
     const template = { metadata: { labels, annotations }, spec: written.spec };
     firstIndex += count;

@@ -39,6 +39,18 @@ function resourceSlips(spec: PodTemplate['spec'], at: FieldPath): FieldProblem[]
   );
 }
 
+/** A pod may state its own CPU, memory and hugepages. Anything else there was meant for a container. */
+function podLevelSlips({ resources = {} }: PodTemplate['spec'], at: FieldPath): FieldProblem[] {
+  return (['requests', 'limits'] as const).flatMap((field) =>
+    Object.keys(resources[field] ?? {})
+      .filter((name) => name !== 'cpu' && name !== 'memory' && !isHugepages(name))
+      .map((name) => ({
+        path: [...at, 'resources', field, name],
+        message: `cannot be set for a whole pod, ${REFUSED}: indent resources under a container`,
+      })),
+  );
+}
+
 /** Each role's template lies beside its count. A leader that has none of its own shares the workers'. */
 function rolesWritten(
   kind: string,
@@ -77,6 +89,7 @@ export function warnOfResourceSlips(
     ),
   ];
   for (const { origin, spec, at } of specs) {
-    for (const { path, message } of resourceSlips(spec, at)) warn(() => origin.remark(path, message));
+    for (const { path, message } of [...resourceSlips(spec, at), ...podLevelSlips(spec, at)])
+      warn(() => origin.remark(path, message));
   }
 }
