@@ -3,9 +3,10 @@ import { NodePools, type NodePool } from '../api/node-pool.ts';
 import { SimulatedNodeClasses } from '../api/simulated-node-class.ts';
 import { BUILTIN_CATALOG } from '../capacity/builtin-catalog.ts';
 import { catalogTypes, type InstanceType, type ResolvedClass } from '../capacity/instance-type.ts';
+import { getOrInsert } from '../model/grouped.ts';
 import { Label } from '../model/labels.ts';
 import { didYouMean, someOf } from '../model/messages.ts';
-import type { Misconfigured, Providers } from '../providers/provider.ts';
+import type { Misconfigured, Providers, Resolution } from '../providers/provider.ts';
 import { resolveSimulated } from '../providers/simulated/resolve.ts';
 import { describeError } from '../runtime/logger.ts';
 import { withBuiltinSpot } from './builtin-spot.ts';
@@ -132,11 +133,11 @@ export async function resolvePools(
 
 /** The same with no provider and no waiting, for an input whose classes are all simulated. */
 export function resolveSimulatedPools(manifests: Manifests, warn: Warn): ResolvedPool[] {
+  const resolved = new Map<NodeClass, Resolution>();
   const pools = withClasses(manifests, warn).map(({ pool, written }) => {
     if (written.kind !== SimulatedNodeClasses.kind) throw new Error(`a ${written.kind} needs its provider`);
-    const resolution = resolveSimulated(
-      SimulatedNodeClasses.schema.parse(written),
-      catalogOf(written, manifests),
+    const resolution = getOrInsert(resolved, written, () =>
+      resolveSimulated(SimulatedNodeClasses.schema.parse(written), catalogOf(written, manifests)),
     );
     if (resolution.kind !== 'resolved') throw refusal(written, resolution);
     return { pool, written, nodeClass: resolution, isBuiltin: !written.spec.catalog };

@@ -20,7 +20,8 @@ const TEMPTING = 1.25;
 /** The offers of one pool in one zone. */
 interface Site {
   readonly ordinary: readonly Offer[];
-  readonly tempting: ReadonlySet<number>;
+  /** The ids of the offers with accelerators that are cheap enough to be bought for other pods. */
+  readonly tempting: readonly number[];
 }
 
 function isTempting({ shape, price }: Offer, ordinary: readonly Offer[]): boolean {
@@ -53,7 +54,7 @@ function sitesOf(offers: readonly Offer[]): Site[] {
     const ordinary = all.filter((offer) => !isAccelerated(offer) && !offer.isGuessed);
     const tempting = all.filter((offer) => isAccelerated(offer) && isTempting(offer, ordinary));
     return ordinary.length > 0 && tempting.length > 0
-      ? [{ ordinary, tempting: new Set(tempting.map(({ id }) => id)) }]
+      ? [{ ordinary, tempting: tempting.map(({ id }) => id) }]
       : [];
   });
 }
@@ -101,10 +102,12 @@ export function acceleratorSparer(
   return (item) =>
     getOrInsert(spared, item, () => {
       const holds = holderOf([{ item, count: 1 }]);
-      const isServed = alternatives.map((ordinary) => ordinary.findLast(holds) !== undefined);
-      const isOpen = ({ id }: Offer): boolean =>
-        !sites.some(({ tempting }, at) => isServed[at] && tempting.has(id));
-      const key = `sparing ${isServed.map(Number).join('')}`;
-      return classifier.narrowed(item, classifier.offers(key, isOpen, { lasts: false }));
+      // Most pods can use few pools, and the first test is much the cheaper.
+      const served = sites.flatMap(({ tempting }, at) =>
+        tempting.some((id) => item.allowed[id]) && alternatives[at]?.findLast(holds) ? at : [],
+      );
+      return classifier.barred(item, `sparing ${served.join()}`, () =>
+        served.flatMap((at) => sites[at]?.tempting ?? []),
+      );
     });
 }

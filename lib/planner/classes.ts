@@ -115,6 +115,16 @@ export class Classifier {
     return this.item({ ...item, allowed });
   }
 
+  /** The item, kept off the offers with these ids, which are listed once for each `key`. */
+  barred(item: Item, key: string, ids: () => readonly number[]): Item {
+    const allowed = getOrInsert(this.#byKey, `${this.idOf(item.allowed)}-${key}`, () => {
+      const rest = item.allowed.slice();
+      for (const id of ids()) rest[id] = 0;
+      return this.#shared(rest);
+    });
+    return this.item({ ...item, allowed });
+  }
+
   /** The item, allowed on the offers of any of these sets. */
   widened(item: Item, sets: readonly Uint8Array[]): Item {
     const allowed = getOrInsert(this.#byKey, sets.map((set) => this.idOf(set)).join('|'), () => {
