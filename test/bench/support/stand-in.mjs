@@ -80,6 +80,7 @@ async function respond(request, response) {
   const [, plural, name] = PATH.exec(pathname) ?? [];
   const { objects, watches, log } = kindOf(plural);
   const send = (code, body) => response.writeHead(code).end(JSON.stringify(body));
+  if (pathname === '/version') return send(200, { gitVersion: 'v1.34.3' });
   if (query.has('watch')) {
     response.flushHeaders();
     for (const each of log)
