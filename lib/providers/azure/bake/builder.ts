@@ -3,6 +3,7 @@ import type { VirtualMachine, VirtualMachineRunCommandInstanceView } from '@azur
 import { MINUTE, type Clock } from '../../../runtime/clock.ts';
 import { BakeError, type BakeRun } from '../../baker.ts';
 import type { AzureClients } from '../clients.ts';
+import { faultOf } from '../faults.ts';
 import type { Definition } from '../gallery.ts';
 import type { AutoShutdown } from './auto-shutdown.ts';
 import { accepted, STEP_LIMIT, type Calls } from './calls.ts';
@@ -71,22 +72,34 @@ export class BuilderVm {
     });
   }
 
-  /** A subscription may not have registered the service, which is no reason not to bake. */
+  /**
+   * With no schedule, a killed bake leaves a VM that is billed for good. A subscription that has only to register the
+   * service is therefore refused. Any other failure may mean that the region has no such service, and draws a warning.
+   */
   async #putOffShutdown(): Promise<void> {
     const { workshop, location, tags } = this.#plan;
     const at = this.#clock.now() + IDLE_MINUTES * MINUTE;
-    const { schedule } = this.#clients;
-    try {
-      await this.#calls.make("set the builder's auto-shutdown", () =>
-        schedule.set(at, location, { ...tags, ...bakeTags({ bake: workshop.name }) }),
+    const set = (): Promise<'set' | 'unregistered'> =>
+      this.#clients.schedule.set(at, location, { ...tags, ...bakeTags({ bake: workshop.name }) }).then(
+        () => 'set',
+        (error: unknown) => {
+          if (faultOf(error).words.includes('MissingSubscriptionRegistration')) return 'unregistered';
+          throw error;
+        },
       );
-    } catch (error) {
+    const outcome = await this.#calls.make("set the builder's auto-shutdown", set).catch((error: unknown) => {
       if (!(error instanceof BakeError)) throw error;
       if (!this.#hasWarned)
         this.#progress(
           `warning: if this command is killed, the builder is billed until it is run again, since it ${error.message}`,
         );
       this.#hasWarned = true;
+    });
+    if (outcome === 'unregistered') {
+      throw new BakeError(
+        'nothing would stop a forgotten builder, because the subscription has no auto-shutdown: ' +
+          'run az provider register --namespace Microsoft.DevTestLab',
+      );
     }
   }
 

@@ -138,7 +138,7 @@ describe('nothing is kept', () => {
   test("when a builder with a failed wipe is stopped by its own timer, while the command's machine sleeps", async () => {
     const { azure, clock, bake, baked } = await bakery();
     azure.wipeFails = true;
-    azure.fail('PUT schedules', 'MissingSubscriptionRegistration', { status: 409 });
+    azure.fail('PUT schedules', 'LocationNotAvailableForResourceType', { status: 400 });
     const hasWiped = () => azure.callsTo('PUT runCommands').some(isWipe);
     azure.throttle('GET virtualMachines', 5 * 3600, { when: hasWiped, times: 1 });
     const began = clock.now();
@@ -173,13 +173,21 @@ describe('after a kill', () => {
     expect(kitchen.azure.vms()[0].hidden.power).toBe('deallocated');
   });
 
-  test('without auto-shutdown, the user is warned once, and the builder powers itself off', async () => {
+  test('no builder is left where auto-shutdown is not registered, since the bake stops at once', async () => {
+    const { azure, bake, leftovers } = await bakery();
+    azure.fail('PUT schedules', 'MissingSubscriptionRegistration', { status: 409 });
+    await expect(bake()).rejects.toThrow('az provider register --namespace Microsoft.DevTestLab');
+    expect(azure.calls.map(({ name }) => name)).not.toContain('PUT runCommands');
+    expect(leftovers()).toEqual([]);
+  });
+
+  test('in a region with no auto-shutdown, the user is warned once, and the builder powers itself off', async () => {
     const kitchen = await bakery();
-    kitchen.azure.fail('PUT schedules', 'MissingSubscriptionRegistration', { status: 409 });
+    kitchen.azure.fail('PUT schedules', 'LocationNotAvailableForResourceType', { status: 400 });
     await killed(kitchen, 'PUT runCommands');
     await kitchen.clock.advance(4 * HOUR);
     expect(kitchen.azure.vms()[0].hidden.power).toBe('stopped');
-    expect(kitchen.said.filter((line) => line.includes('MissingSubscriptionRegistration'))).toHaveLength(1);
+    expect(kitchen.said.filter((line) => line.includes('LocationNotAvailable'))).toHaveLength(1);
   });
 
   test('a failed version is removed though the next bake has another output', async () => {
