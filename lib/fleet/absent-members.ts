@@ -6,17 +6,19 @@ import type { QueuedGroup } from '../api/pod-groups.ts';
 import { compareText } from '../model/digest.ts';
 import { podTarget } from '../model/event.ts';
 import { positionOf } from '../model/gang-markers.ts';
+import { isMarkedBy } from '../model/gang.ts';
 import { getOrInsert, pushTo } from '../model/grouped.ts';
 import { MOST_EXPECTED_PODS, type PodRecord } from '../model/pod-record.ts';
 import { podShape, type PodShape } from '../model/pod-shape.ts';
-import { parseResources } from '../model/resources.ts';
+import { quotaGap, type QuotaRecord } from '../model/quota.ts';
+import { accumulate, parseResources, type Resources } from '../model/resources.ts';
 import { HOUR, MINUTE } from '../runtime/clock.ts';
 import type { ExpectedDemand, ExpectedPodSet } from './expected.ts';
 import { priorityClassOf, type Fleet } from './fleet.ts';
 import { gangOwnerId, membersByGang, roleId, sourcesOf, type OwnerRecord } from './gang-members.ts';
 import { patienceEnds } from './gang-terms.ts';
 
-/** A leader may never turn Ready, and a quota may refuse its workers, so room is kept no longer than this. */
+/** A leader may never turn Ready, and a policy may refuse its workers, so room is kept no longer than this. */
 const KEPT_FOR = 30 * MINUTE;
 /** No more Jobs of one JobSet are searched for the members of a gang that spans them. */
 const MOST_GROUPS = 1000;
@@ -67,7 +69,7 @@ function rolesIn(fleet: Fleet, owner: OwnerRecord, { group, index }: Copy): read
 /** The groups that may have pods of the gang. Only a JobSet's can be joined into one, by a label or a PodGroup. */
 function copiesOf(owner: OwnerRecord, { labels, gang }: PodShape): Copy[] {
   const { template, index = 0 } = positionOf(labels) ?? {};
-  const spans = owner.kind === 'JobSet' && !gang?.id.includes('/JobSet:');
+  const spans = owner.kind === 'JobSet' && !(gang && isMarkedBy(gang.id, 'JobSet'));
   if (!spans)
     return owner.groups.flatMap((group) =>
       group.name === template && index < group.replicas ? { group, index } : [],
@@ -173,19 +175,30 @@ function queuedDemand(
 }
 
 /**
- * A namespace's many gangs get no more expected pods than one may have. Those that have room already come first. A gang
- * that is left out has its real pods planned all the same.
+ * A namespace's many gangs get no more expected pods than one may have, and none that its quotas would refuse. Those that
+ * have room already come first, and keep it, since a quota counts a new pod before this process has seen it. A gang that
+ * is left out has its real pods planned all the same.
  */
-function withinAllowance(demands: readonly ExpectedDemand[], kept: ReadonlySet<string>): ExpectedDemand[] {
-  const hasRoom = ({ podSets }: ExpectedDemand): number =>
-    Number(podSets.some(({ shape }) => kept.has(shape.key)));
-  const taken = new Map<string | undefined, number>();
+function withinAllowance(
+  { lookups }: Fleet,
+  demands: readonly ExpectedDemand[],
+  kept: ReadonlySet<string>,
+): ExpectedDemand[] {
+  const hasRoom = ({ podSets }: ExpectedDemand): boolean => podSets.some(({ shape }) => kept.has(shape.key));
+  const quotas = new Map<string | undefined, QuotaRecord[]>();
+  for (const quota of lookups.quotas.values()) pushTo(quotas, quota.namespace, quota);
+  const taken = new Map<string | undefined, Resources>();
   return demands
-    .toSorted((a, b) => hasRoom(b) - hasRoom(a) || compareText(a.id, b.id))
-    .filter(({ expectedBy: { namespace }, podSets }) => {
-      const total = podSets.reduce((sum, { absent }) => sum + absent, taken.get(namespace) ?? 0);
-      if (total <= MOST_EXPECTED_PODS) taken.set(namespace, total);
-      return total <= MOST_EXPECTED_PODS;
+    .toSorted((a, b) => Number(hasRoom(b)) - Number(hasRoom(a)) || compareText(a.id, b.id))
+    .filter((demand) => {
+      const { namespace } = demand.expectedBy;
+      const total = { ...taken.get(namespace) };
+      for (const { shape, absent } of demand.podSets) accumulate(total, shape.requests, absent);
+      const isNew = !hasRoom(demand) && demand.podSets.length > 0;
+      const isRefused = isNew && quotas.get(namespace)?.some((quota) => quotaGap(quota, total));
+      if (isRefused || (total.pods ?? 0) > MOST_EXPECTED_PODS) return false;
+      taken.set(namespace, total);
+      return true;
     });
 }
 
@@ -205,5 +218,5 @@ export function absentMembers(fleet: Fleet): ExpectedDemand[] {
   });
   for (const { queued } of gangObjects.podGroups.values())
     if (queued) demands.push(...queuedDemand(fleet, queued, members, kept));
-  return withinAllowance(demands, kept);
+  return withinAllowance(fleet, demands, kept);
 }

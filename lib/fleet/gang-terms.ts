@@ -1,5 +1,5 @@
 // What the planner must know of a gang that another project's marker implies.
-import { ANY_TOPOLOGY } from '../model/gang.ts';
+import { ANY_TOPOLOGY, isMarkedBy } from '../model/gang.ts';
 import { pushTo } from '../model/grouped.ts';
 import type { PodRecord } from '../model/pod-record.ts';
 import type { PodShape } from '../model/pod-shape.ts';
@@ -33,7 +33,7 @@ function termsOf(
   // A gang scheduler starts no pod of a group that is short, so nothing would come of nodes for a part of it.
   const isEnforced = podGroup !== undefined && !owner && !hasStarted;
   const isPatient = fleet.now < ends && ends < Infinity;
-  const isQueued = id.includes('/Kueue:') && !hasStarted && members.some(({ state }) => state === 'gated');
+  const isQueued = isMarkedBy(id, 'Kueue') && !hasStarted && members.some(({ state }) => state === 'gated');
   return {
     minimum,
     finished,

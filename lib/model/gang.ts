@@ -78,6 +78,11 @@ export function membershipOf(
   return { id: `${namespace}/${marker.name.slice(0, LONGEST_NAME)}`, ...stated, implied };
 }
 
+/** Whether the gang with this id is named after an object of that kind, as `default/JobSet:train` is. */
+export function isMarkedBy(id: string, kind: 'JobSet' | 'Kueue'): boolean {
+  return id.startsWith(`${kind}:`, id.indexOf('/') + 1);
+}
+
 /** Returns the size on which a gang's members agree, or else a complaint that is worded to follow the gang's name. */
 export function agreedSize(written: readonly Membership['size'][]): number | { readonly fault: string } {
   if (written.includes(undefined)) {

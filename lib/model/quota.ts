@@ -6,7 +6,7 @@ import type { Wire } from './wire.ts';
 export interface QuotaRecord {
   readonly name: string;
   readonly namespace: string;
-  /** The quota's limits. They are empty for a quota with scopes, which may not apply to balloons. */
+  /** The quota's limits. They are empty for a quota with scopes, which may not apply to the pods in question. */
   readonly hard: Readonly<Record<string, string>>;
   readonly used: Readonly<Record<string, string>>;
 }
@@ -21,16 +21,30 @@ export function quotaRecord({ metadata, spec, status }: Wire<V1ResourceQuota>): 
   };
 }
 
-/** Says where a quota has no room for one more pod that asks for `requests`, of which `count` are balloons. */
-export function quotaShortage(quota: QuotaRecord, requests: Resources, count: number): string | undefined {
-  for (const [key, limit] of Object.entries(quota.hard)) {
-    const name = key.replace(/^(requests\.|limits\.|count\/)/, '');
-    const each = requests[name];
-    if (!each) continue;
-    const left = Math.max(0, parseAmount(name, limit) - parseAmount(name, quota.used[key] ?? 0));
-    if (left >= each) continue;
-    const [held, free] = [each * count, left].map((amount) => formatAmount(name, amount));
-    return `balloons use ${held} of the ${limit} ${key} in ResourceQuota ${quota.name}, and ${free} is left`;
+interface QuotaGap {
+  /** As the quota writes it, such as `requests.cpu`. */
+  readonly key: string;
+  readonly resource: string;
+  readonly left: number;
+}
+
+/** The first of a quota's limits that has no room for pods which ask for `requests` in all. */
+export function quotaGap({ hard, used }: QuotaRecord, requests: Resources): QuotaGap | undefined {
+  for (const [key, limit] of Object.entries(hard)) {
+    const resource = key.replace(/^(requests\.|limits\.|count\/)/, '');
+    const asked = requests[resource];
+    if (!asked) continue;
+    const left = Math.max(0, parseAmount(resource, limit) - parseAmount(resource, used[key] ?? 0));
+    if (left < asked) return { key, resource, left };
   }
   return undefined;
+}
+
+/** Says where a quota has no room for one more pod that asks for `requests`, of which `count` are balloons. */
+export function quotaShortage(quota: QuotaRecord, requests: Resources, count: number): string | undefined {
+  const gap = quotaGap(quota, requests);
+  if (!gap) return undefined;
+  const { key, resource, left } = gap;
+  const [held, free] = [(requests[resource] ?? 0) * count, left].map((each) => formatAmount(resource, each));
+  return `balloons use ${held} of the ${quota.hard[key]} ${key} in ResourceQuota ${quota.name}, and ${free} is left`;
 }

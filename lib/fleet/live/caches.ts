@@ -168,7 +168,8 @@ export function createCaches({
     watched.push({ type, selectors });
     return { cache, start: deferred.start };
   };
-  const gangObjects = new LiveGangObjects(watchOnDemand, pods, clock);
+  const quotas = watch(builtin.ResourceQuotas, quotaRecord);
+  const gangObjects = new LiveGangObjects(watchOnDemand, { pods, quotas }, clock);
   return {
     provisioningRequests,
     podTemplates,
@@ -206,7 +207,7 @@ export function createCaches({
     claimTemplates: watch(builtin.ResourceClaimTemplates, dra.claimTemplateRecord, { optional: true }),
     resourceSlices: watch(builtin.ResourceSlices, resourceSliceRecord, { optional: true }),
     podBudgets: watch(builtin.PodDisruptionBudgets, podBudget),
-    quotas: watch(builtin.ResourceQuotas, quotaRecord),
+    quotas,
     priorityClasses: watch(
       builtin.PriorityClasses,
       ({ metadata, value, preemptionPolicy, globalDefault }) => ({

@@ -11,6 +11,7 @@ import { positionOf } from '../../model/gang-markers.ts';
 import { pushTo } from '../../model/grouped.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import type { Pod } from '../../model/pod-shape.ts';
+import type { QuotaRecord } from '../../model/quota.ts';
 import type { Cancel, Clock } from '../../runtime/clock.ts';
 import { Listeners } from '../../runtime/listeners.ts';
 import { gangOwnerId, tallyKeys, type GangObjects, type OwnerRecord } from '../gang-members.ts';
@@ -22,6 +23,11 @@ export type WatchOnDemand = <T, R>(
   selectors?: WatchCacheOptions<T, R>['selectors'],
 ) => { readonly cache: WatchCache<T, R>; readonly start: () => void };
 
+interface Watched {
+  readonly pods: WatchCache<Pod, PodRecord>;
+  readonly quotas: Pick<WatchCache<never, QuotaRecord>, 'onChange'>;
+}
+
 export class LiveGangObjects implements GangObjects {
   readonly owners = new Map<string, OwnerRecord>();
   readonly podGroups = new Map<string, PodGroupRecord>();
@@ -31,7 +37,7 @@ export class LiveGangObjects implements GangObjects {
   /** By the kind in a `Position` or a `Marker`, what starts its watches. */
   readonly #starters = new Map<string, (() => void)[]>();
 
-  constructor(watch: WatchOnDemand, pods: WatchCache<Pod, PodRecord>, clock: Clock) {
+  constructor(watch: WatchOnDemand, { pods, quotas }: Watched, clock: Clock) {
     this.#watchOwners(watch);
     this.#watchPodGroups(watch);
     this.#watchSucceeded(watch);
@@ -55,6 +61,11 @@ export class LiveGangObjects implements GangObjects {
       this.#start(Pods.kind, position?.kind, gang?.implied?.podGroup?.split(':')[0]);
       // A leader that is bound to a warm node is never pending, though its workers need nodes.
       if (position && now?.state !== before?.state) this.#notify();
+    });
+    // A quota may have kept a gang's absent members from being planned.
+    quotas.onChange((now, before) => {
+      const namespace = (now ?? before)?.namespace;
+      if ([...this.owners.values()].some((owner) => owner.namespace === namespace)) this.#notify();
     });
     // A job that waits in Volcano's queue has no pod to refer to anything.
     this.#start('Volcano');

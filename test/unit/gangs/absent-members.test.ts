@@ -209,3 +209,39 @@ describe('a Volcano Job, which has no pods until there are nodes,', () => {
     expect(world.zones()).toBe('aaa');
   });
 });
+
+describe("a namespace's quota", () => {
+  const quota = { apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'team', namespace: 'default' } };
+  const allowing = (hard, used) => ({
+    status: { hard: { 'requests.cpu': hard }, used: { 'requests.cpu': used } },
+  });
+
+  test('that would refuse the workers gets a node for the leader alone', async () => {
+    world = await gangWorld();
+    world.api.put({ ...quota, ...allowing('8', '4') });
+    leaderWorkerSet(world, { size: 50 }).leaders();
+    await world.live(45 * MINUTE);
+    expect([world.placement(), world.launches()]).toEqual(['a', 1]);
+  });
+
+  test('is shared by its gangs, so that room for one does not buy nodes for two', async () => {
+    world = await gangWorld();
+    world.api.put({ ...quota, ...allowing('16', '8') });
+    leaderWorkerSet(world, { replicas: 2 }).leaders();
+    await world.live(5 * MINUTE);
+    expect([world.placement(), world.launches()]).toEqual(['aa', 4]);
+  });
+
+  test('holds back a job with no pods until it has room, and then cannot take the nodes away', async () => {
+    world = await gangWorld({ pool: quickToEmpty });
+    world.api.put({ ...quota, ...allowing('12', '4') });
+    volcanoJob(world, 3);
+    await world.live(5 * MINUTE);
+    expect(world.launches()).toBe(0);
+    world.api.edit('ResourceQuota', 'team', allowing('12', '0'));
+    await world.settle();
+    world.api.edit('ResourceQuota', 'team', allowing('12', '12'));
+    await world.live(5 * MINUTE);
+    expect([world.zones(), world.launches()]).toEqual(['aaa', 3]);
+  });
+});
