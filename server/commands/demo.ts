@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { DURATION, parseDuration } from '../../lib/model/duration.ts';
 import { MINUTE, systemClock } from '../../lib/runtime/clock.ts';
+import type { DemoOptions } from '../../lib/sandbox/demo/demo.ts';
 import { realNodeFlags } from '../flags.ts';
 import { interruption } from '../terminal.ts';
 
@@ -10,6 +11,7 @@ interface Flags {
   timeout?: number;
   realNodes?: boolean;
   kvm?: boolean;
+  web?: boolean;
 }
 
 export function demoCommand(): Command {
@@ -19,6 +21,7 @@ export function demoCommand(): Command {
   );
   const command = new Command('demo')
     .description('Watch the examples get their nodes, in a sandbox that is removed afterwards.')
+    .option('--web', 'also show the cluster on a live page, and stay up until Ctrl-C')
     .addOption(timeout.argParser(toDuration))
     .action(demo);
   return realNodeFlags(command);
@@ -29,7 +32,7 @@ function toDuration(text: string): number {
   return parseDuration(text);
 }
 
-async function demo({ realNodes, kvm, timeout = (realNodes ? 20 : 3) * MINUTE }: Flags): Promise<void> {
+async function demo({ realNodes, kvm, web, timeout = (realNodes ? 20 : 3) * MINUTE }: Flags): Promise<void> {
   const signal = interruption();
   const { describeError } = await import('../../lib/runtime/logger.ts');
   const { runDemo } = await import('../../lib/sandbox/demo/demo.ts');
@@ -38,8 +41,29 @@ async function demo({ realNodes, kvm, timeout = (realNodes ? 20 : 3) * MINUTE }:
     new URL(`../../../examples${realNodes ? '/real-nodes' : ''}`, import.meta.url),
   );
   const print = (line: string): void => void process.stdout.write(`${line}\n`);
+  const withPage: DemoOptions['withPage'] = async (kubeconfig, work) => {
+    const [{ withStatusPage }, { NAMESPACE }] = await Promise.all([
+      import('../status-web.ts'),
+      import('../../lib/sandbox/webhooks.ts'),
+    ]);
+    await withStatusPage(
+      { kubeconfig, updraftNamespace: NAMESPACE, scope: 'all', clusterName: 'sandbox' },
+      signal,
+      work,
+    );
+  };
   try {
-    await runDemo({ entry, examples, timeout, realNodes, kvm, clock: systemClock, print, signal });
+    await runDemo({
+      entry,
+      examples,
+      timeout,
+      realNodes,
+      kvm,
+      withPage: web ? withPage : undefined,
+      clock: systemClock,
+      print,
+      signal,
+    });
   } catch (error) {
     if (!signal.aborted) process.stderr.write(`error: ${describeError(error)}\n`);
     process.exitCode = signal.aborted ? 128 + constants.signals.SIGINT : 1;

@@ -10,6 +10,8 @@ interface StatusFlags extends LiveOptions {
   readonly output: 'text' | 'json';
   readonly watch?: boolean;
   readonly limit: number;
+  readonly web?: boolean;
+  readonly port?: number;
 }
 
 async function run(given: StatusFlags, command: Command): Promise<void> {
@@ -27,6 +29,7 @@ async function run(given: StatusFlags, command: Command): Promise<void> {
   }
   try {
     const flags = await withLeaderFlags(given, command);
+    if (given.web) return await (await import('../status-web.ts')).showStatusPage(flags);
     // This runs before a watch too, because it names the cause of a failure, where a watch would retry for ever.
     print(render(await readStatus(flags)));
     if (!watch) return;
@@ -52,6 +55,19 @@ export function statusCommand(): Command {
     )
     .addOption(
       new Option('-o, --output <format>', 'how to print it').choices(['text', 'json']).default('text'),
+    )
+    .addOption(
+      new Option('--web', 'serve a live page on 127.0.0.1, until Ctrl-C').conflicts([
+        'output',
+        'watch',
+        'limit',
+        'by',
+      ]),
+    )
+    .addOption(
+      new Option('--port <port>', "the live page's port (default: a free one)")
+        .argParser(integer(1, 65_535))
+        .implies({ web: true }),
     )
     .action(run);
   return [...liveFlags(), ...clusterFlags('discovered')].reduce(

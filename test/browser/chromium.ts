@@ -17,20 +17,29 @@ function findChromium() {
   return found;
 }
 
-/** Runs one Chromium for the tests of a file. */
-export function usePages() {
-  let browser, dir;
+/** Runs one Chromium for the tests of a file. The result opens a page that is closed when the test ends. */
+export function useChromium() {
+  let browser;
   beforeAll(async () => {
-    dir = await temporaryDirectory();
     browser = await chromium.launch({
       executablePath: findChromium(),
       args: ['--disable-gpu', '--disable-quic'],
     });
   });
-  afterAll(async () => {
-    await browser?.close();
-    await rm(dir, { recursive: true, force: true });
-  });
+  afterAll(() => browser?.close());
+  return async function newPage(options) {
+    const page = await browser.newPage(options);
+    onTestFinished(() => page.close());
+    return page;
+  };
+}
+
+/** For the pages that a command prints. */
+export function usePages() {
+  const newPage = useChromium();
+  let dir;
+  beforeAll(async () => void (dir = await temporaryDirectory()));
+  afterAll(() => rm(dir, { recursive: true, force: true }));
 
   /** Opens the page that the command prints. `trouble` gathers console messages, errors and requests for anything else. */
   return async function open(args, objects, options = {}) {
@@ -42,8 +51,7 @@ export function usePages() {
     expect(stderr.replace(/^Replaying .*\n/gm, '')).toBe('');
     const url = pathToFileURL(join(dir, 'page.html'));
     await writeFile(url, stdout);
-    const page = await browser.newPage({ offline: true, ...options });
-    onTestFinished(() => page.close());
+    const page = await newPage({ offline: true, ...options });
     const trouble = [];
     page.on('console', (message) => trouble.push(message.text()));
     page.on('pageerror', (error) => trouble.push(error.message));

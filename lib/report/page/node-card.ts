@@ -26,7 +26,7 @@ export interface Card extends NodeLayout<ReportedNode> {
 export type Palette = (workload: string) => string;
 
 /** Three figures are enough beside a picture. */
-function rounded(resource: string, amount: number): string {
+export function roundedAmount(resource: string, amount: number): string {
   const short = (value: number): string =>
     String(Number(value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0)));
   if (resource === 'cpu') return short(amount / 1000);
@@ -61,7 +61,7 @@ function bar(card: Card, resource: string, palette: Palette): Markup {
       left += width;
       return `M${from} 0H${left.toFixed(1)}V1H${from}z`;
     });
-    return markup`<path class="${style}" d="${outline}"><title>${what}: ${rounded(resource, total)} ${resource}</title></path>`;
+    return markup`<path class="${style}" d="${outline}"><title>${what}: ${roundedAmount(resource, total)} ${resource}</title></path>`;
   }
 
   const parts = [
@@ -78,7 +78,7 @@ function bar(card: Card, resource: string, palette: Palette): Markup {
     blocks('free', 'Free', [allocatable - used]),
     blocks('overhead', 'Overhead', [whole - Math.max(allocatable, used)]),
   ];
-  const figures = `${rounded(resource, used)} of ${rounded(resource, allocatable)}`;
+  const figures = `${roundedAmount(resource, used)} of ${roundedAmount(resource, allocatable)}`;
   const percent = `${Math.round(usedShare(node, resource) * 100)}%`;
   return markup`<div class="resource"><span>${resource}</span><span>${figures} <b>${percent}</b></span>
 <svg role="img" aria-label="${resource}: ${figures}" viewBox="0 0 ${WIDTH} 1" preserveAspectRatio="none">${parts}</svg></div>`;

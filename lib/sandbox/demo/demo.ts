@@ -7,12 +7,21 @@ import { Deployments, Events, Nodes, Pods } from '../../kube/builtin-types.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { formatDuration } from '../../model/duration.ts';
 import { columns } from '../../report/plan-table.ts';
+import { whenAborted } from '../../runtime/abort.ts';
 import { SECOND, sleep, type Clock } from '../../runtime/clock.ts';
 import { startSandbox, type Sandbox } from '../sandbox.ts';
 import { beats, bill, count, isAvailable, poolOf, shortfalls, type Scene } from './story.ts';
 
 const LOOK_INTERVAL = 250;
 const IN_DEFAULT = { namespace: 'default' };
+
+/** The examples wait this long for a viewer, who would otherwise miss the nodes coming up. */
+const TIME_TO_OPEN = 30 * SECOND;
+
+interface DemoPage {
+  readonly address: string;
+  readonly opened: AbortSignal;
+}
 
 export interface DemoOptions {
   /** The path of the built `main.js`. */
@@ -23,6 +32,8 @@ export interface DemoOptions {
   timeout: number;
   realNodes?: boolean;
   kvm?: boolean;
+  /** Serves the live page of the cluster while `work` runs. With it, the demo stays up until `signal` aborts. */
+  withPage?: ((kubeconfig: string, work: (page: DemoPage) => Promise<void>) => Promise<void>) | undefined;
   clock: Clock;
   print: (line: string) => void;
   signal: AbortSignal;
@@ -30,7 +41,7 @@ export interface DemoOptions {
 
 /** Resolves once the examples' pods run, and throws the reason if they do not. Either way it leaves nothing. */
 export async function runDemo(options: DemoOptions): Promise<void> {
-  const { entry, examples, realNodes, kvm, print, signal } = options;
+  const { entry, realNodes, kvm, withPage, print, signal } = options;
   print(colors.bold('Updraft gives pods that need special hardware the right node.'));
   const machines = realNodes
     ? `Its nodes will be virtual machines${kvm ? '' : ', and each takes minutes to boot under software emulation'}.`
@@ -49,18 +60,43 @@ export async function runDemo(options: DemoOptions): Promise<void> {
       report: print,
       signal,
     });
-    print(`The cluster is up, with no nodes. Applying ${examples}\n`);
-    await sandbox.plane.apply(examples);
-
-    const scene = await narrate(sandbox.client, options);
-    print(`\n${columns([['POOL', 'PODS', 'MACHINES', 'PRICE'], ...bill(scene)]).join('\n')}\n`);
-    print(
-      `Every pod runs, on ${count(scene.claims.length, 'machine')}. For a cluster to keep: updraft sandbox --dir DIR${realNodes ? ' --real-nodes' : ''}`,
-    );
+    const started = sandbox;
+    if (withPage) await withPage(started.kubeconfig, (page) => playOnPage(started, page, options));
+    else await play(started, options);
   } finally {
     await sandbox?.stop();
     await rm(dir, { recursive: true, force: true });
   }
+}
+
+async function play(sandbox: Sandbox, options: DemoOptions): Promise<void> {
+  const { examples, realNodes, print } = options;
+  print(`The cluster is up, with no nodes. Applying ${examples}\n`);
+  await sandbox.plane.apply(examples);
+
+  const scene = await narrate(sandbox.client, options);
+  print(`\n${columns([['POOL', 'PODS', 'MACHINES', 'PRICE'], ...bill(scene)]).join('\n')}\n`);
+  print(
+    `Every pod runs, on ${count(scene.claims.length, 'machine')}. For a cluster to keep: updraft sandbox --dir DIR${realNodes ? ' --real-nodes' : ''}`,
+  );
+}
+
+async function playOnPage(
+  sandbox: Sandbox,
+  { address, opened }: DemoPage,
+  options: DemoOptions,
+): Promise<void> {
+  const { clock, print, signal } = options;
+  print(`\nOpen ${colors.bold(address)}`);
+  print(`The demo goes on when you do, or in ${formatDuration(TIME_TO_OPEN)}.\n`);
+  await sleep(clock, TIME_TO_OPEN, AbortSignal.any([opened, signal]));
+  signal.throwIfAborted();
+  await play(sandbox, options);
+  print(`\nThe page stays at ${address} until you press Ctrl-C. To watch more nodes come, run:`);
+  print(
+    `  ${sandbox.plane.binaries.kubectl} --kubeconfig ${sandbox.kubeconfig} scale deployment --all --replicas 8`,
+  );
+  await whenAborted(signal);
 }
 
 async function narrate(client: KubeClient, { clock, timeout, print, signal }: DemoOptions): Promise<Scene> {

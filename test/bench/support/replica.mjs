@@ -23,8 +23,8 @@ export async function until(what, holds, seconds = 900) {
 
 export const startMeasured = (url, args) => startProcess(url, args, ['--import', here('probe.mjs').href]);
 
-/** Runs `work` beside the built `serve`, once that leads a stand-in cluster of so many nodes. */
-export async function withReplica(nodes, work) {
+/** Runs `work` with a stand-in cluster of so many nodes. */
+export async function withStandIn(nodes, work) {
   const api = await startProcess(here('stand-in.mjs'), [nodes]);
   const folder = mkdtempSync(join(tmpdir(), 'updraft-bench-'));
   const kubeconfig = join(folder, 'kubeconfig');
@@ -36,6 +36,19 @@ export async function withReplica(nodes, work) {
     'current-context': 'bench',
   };
   writeFileSync(kubeconfig, JSON.stringify(config));
+  try {
+    return await work({ api, kubeconfig, folder });
+  } finally {
+    await api.stop();
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** Runs `work` beside the built `serve`, once that leads a stand-in cluster of so many nodes. */
+export const withReplica = (nodes, work) =>
+  withStandIn(nodes, (standIn) => besideServe(standIn, nodes, work));
+
+async function besideServe({ api, kubeconfig, folder }, nodes, work) {
   const port = await freePort();
   const flags = {
     'cluster-name': 'bench',
@@ -56,7 +69,5 @@ export async function withReplica(nodes, work) {
     return await work({ api, serve, port, folder });
   } finally {
     await serve.stop();
-    await api.stop();
-    rmSync(folder, { recursive: true });
   }
 }
