@@ -3,6 +3,7 @@ import { bakeCommand } from './commands/bake.ts';
 import { catalogCommand } from './commands/catalog.ts';
 import { demoCommand } from './commands/demo.ts';
 import { devicePluginCommand } from './commands/device-plugin.ts';
+import { diffCommand } from './commands/diff.ts';
 import { explainCommand } from './commands/explain.ts';
 import { importCommand } from './commands/import.ts';
 import { statusCommand } from './commands/status.ts';
@@ -28,6 +29,7 @@ export function createProgram(): Command {
   program.addCommand(sandboxCommand());
   program.addCommand(demoCommand());
   program.addCommand(planCommand());
+  program.addCommand(diffCommand());
   program.addCommand(recordCommand());
   program.addCommand(replayCommand());
   program.addCommand(explainCommand());

@@ -1,3 +1,4 @@
+import type { Kind } from '../api/kind.ts';
 import type { NodeClassRef } from '../api/node-class.ts';
 import type { NodeOverlay } from '../api/node-overlay.ts';
 import type { NodePool } from '../api/node-pool.ts';
@@ -43,4 +44,6 @@ export interface AdmissionView {
   nodeClassNames(kind: string): readonly string[];
   resolvedClass(ref: NodeClassRef): ResolvedClass | undefined;
   catalogNames(): readonly string[];
+  /** Says how many nodes would be replaced if this valid object were stored. */
+  replacementWarnings(kind: Kind, object: unknown): string[];
 }

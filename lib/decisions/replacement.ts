@@ -75,7 +75,8 @@ const epidemics = perFleet((fleet) => {
   return byPool;
 });
 
-function obstacleTo(fleet: Fleet, { claim, cause, state }: Due, drainFirst = false): Why | undefined {
+/** What keeps an outdated node from being replaced just now, other than its pool's budgets and a lack of room. */
+export function obstacleTo(fleet: Fleet, { claim, cause, state }: Due, drainFirst = false): Why | undefined {
   const host = hostOf(fleet, claim);
   // A rolling replacement stops too, since its new nodes may be the unhealthy ones. Ending a dead machine that runs
   // nothing does no harm.

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { findCondition, holds } from '../api/conditions.ts';
 import type { DisruptionReason } from '../api/disruption.ts';
-import { nodeClassId } from '../api/node-class.ts';
+import { nodeClassId, type NodeClassRef } from '../api/node-class.ts';
 import { SHORTEST_LIFE, type NodePool } from '../api/node-pool.ts';
 import { hugepagesOf } from '../capacity/boot-settings.ts';
 import { isLeaving, type ClaimRecord } from '../capacity/claim-record.ts';
@@ -31,23 +31,39 @@ import { replicaCounts, surplusOf } from './replicas.ts';
 const describeTaints = (taints: readonly Taint[]): string =>
   taints.map(describeTaint).sort().join(', ') || 'none';
 
-function poolDrift(claim: ClaimRecord, { pool }: PoolState): string | undefined {
+/** How a node differs from what its pool would launch now, and which object makes it so. */
+export type Drift = { readonly message: string } & (
+  { readonly source: 'pool'; readonly field: string } | { readonly source: 'class' | 'overlay' }
+);
+
+function poolDrift(claim: ClaimRecord, { pool }: PoolState): Drift | undefined {
   const { shape, nodeClassRef, poolLabels } = claim;
   const { metadata, spec } = pool.spec.template;
+  const at = (field: string, message: string): Drift => ({
+    source: 'pool',
+    field: `spec.template.${field}`,
+    message,
+  });
   const wantedClass = nodeClassId(spec.nodeClassRef);
-  if (wantedClass !== nodeClassId(nodeClassRef)) return `its pool now uses ${wantedClass}`;
+  if (wantedClass !== nodeClassId(nodeClassRef))
+    return at('spec.nodeClassRef', `its pool now uses ${wantedClass}`);
   const unmet = unmetRequirement(claim, pool);
-  if (unmet) return `its pool now requires ${describeRequirement(unmet)}`;
+  if (unmet) {
+    const field = Object.hasOwn(metadata.labels, unmet.key) ? 'metadata.labels' : 'spec.requirements';
+    return at(field, `its pool now requires ${describeRequirement(unmet)}`);
+  }
   if (!poolLabels) return undefined;
-  if (!isDeepStrictEqual(poolLabels, metadata.labels)) return "its pool's labels changed";
+  if (!isDeepStrictEqual(poolLabels, metadata.labels))
+    return at('metadata.labels', "its pool's labels changed");
   const [had, wanted] = [describeTaints(shape.taints), describeTaints(spec.taints)];
-  return had === wanted ? undefined : `its pool's taints changed from ${had} to ${wanted}`;
+  return had === wanted ? undefined : at('spec.taints', `its pool's taints changed from ${had} to ${wanted}`);
 }
 
-function classDrift({ shape, revision }: ClaimRecord, { classState }: PoolState): string | undefined {
+function classDrift({ shape, revision }: ClaimRecord, { classState }: PoolState): Drift | undefined {
   if (classState.kind !== 'ready' || !revision) return undefined;
   const changed = changedParts(revision, presentRevision(classState, shape));
-  return changed.length > 0 ? `its node class has a new ${changed.join(', ')}` : undefined;
+  if (changed.length === 0) return undefined;
+  return { source: 'class', message: `its node class has a new ${changed.join(', ')}` };
 }
 
 function hugepagesDrift({ shape }: ClaimRecord, { shapes }: PoolState): string | undefined {
@@ -72,9 +88,9 @@ function isAsLaunched(claim: ClaimRecord, { classState }: PoolState, overlays: r
   return !('excluded' in resources) && isDeepStrictEqual(hugepagesOf(resources), hugepagesOf(shape));
 }
 
-function overlayDrift(claim: ClaimRecord, pool: PoolState, overlays: readonly Overlay[]): string | undefined {
-  const drift = hugepagesDrift(claim, pool);
-  return drift && !isAsLaunched(claim, pool, overlays) ? drift : undefined;
+function overlayDrift(claim: ClaimRecord, pool: PoolState, overlays: readonly Overlay[]): Drift | undefined {
+  const message = hugepagesDrift(claim, pool);
+  return message && !isAsLaunched(claim, pool, overlays) ? { source: 'overlay', message } : undefined;
 }
 
 /**
@@ -85,7 +101,7 @@ export function driftOf(
   claim: ClaimRecord,
   pool: PoolState,
   overlays: readonly Overlay[],
-): string | undefined {
+): Drift | undefined {
   return poolDrift(claim, pool) ?? classDrift(claim, pool) ?? overlayDrift(claim, pool, overlays);
 }
 
@@ -98,8 +114,17 @@ const knownDrift = new WeakMap<PoolState['shapes'], WeakMap<ClaimRecord, string 
 function cachedDrift({ overlays }: Fleet, claim: ClaimRecord, pool: PoolState): string | undefined {
   const known = knownDrift.get(pool.shapes) ?? new WeakMap<ClaimRecord, string | undefined>();
   knownDrift.set(pool.shapes, known);
-  if (!known.has(claim)) known.set(claim, driftOf(claim, pool, overlays.compiled));
+  if (!known.has(claim)) known.set(claim, driftOf(claim, pool, overlays.compiled)?.message);
   return known.get(claim);
+}
+
+/** A change that may outdate nodes, though only their cloud could say so. */
+export interface Doubt {
+  readonly ref: NodeClassRef;
+  /** Only nodes of these types are in doubt. Without it, all of the class are. */
+  readonly instanceTypes?: readonly string[];
+  /** The object and its fields. */
+  readonly subject: string;
 }
 
 export interface Cause {

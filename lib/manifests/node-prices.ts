@@ -121,7 +121,10 @@ export function nodePricer({ pools, overlays }: Fleet, warn: Warn): (node: NodeR
  * Offers the built-in catalog in the zones of the input's Nodes, and in no other. Its own zones are those of one
  * region, where a cluster elsewhere could neither attach its volumes nor launch a node. Any other catalog is left as it is.
  */
-export function inZonesOf(nodes: readonly Labels[], resolved: ResolvedPool): ResolvedPool {
+export function inZonesOf<T extends Pick<ResolvedPool, 'nodeClass' | 'isBuiltin'>>(
+  nodes: readonly Labels[],
+  resolved: T,
+): T {
   const regions = new Map(nodes.map((labels) => [labels[Label.zone], labels[Label.region]]));
   const zones = [...regions.keys()].filter((zone) => zone !== undefined);
   if (!resolved.isBuiltin || zones.length === 0) return resolved;

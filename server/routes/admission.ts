@@ -7,10 +7,28 @@ import {
 } from '../../lib/admission/review.ts';
 import { Validator, type AdmissionOptions } from '../../lib/admission/validator.ts';
 import type { AdmissionView } from '../../lib/admission/view.ts';
+import type { Kind } from '../../lib/api/kind.ts';
+import { nodeClassId } from '../../lib/api/node-class.ts';
+import { impactOf, impactWarnings } from '../../lib/decisions/impact.ts';
 import type { Cluster } from '../../lib/fleet/live/cluster.ts';
+import { editedFleet, editsOf, foreseeClass, type EditedObject } from '../../lib/fleet/live/edits.ts';
 import { Label } from '../../lib/model/labels.ts';
 import type { PodShape } from '../../lib/model/pod-shape.ts';
 import { parseBody, type Handler } from './route.ts';
+
+/** No cloud is asked: anyone may call the webhook, and a slow answer would hold up the apply. */
+function replacementWarnings(cluster: Cluster, kind: Kind, written: unknown): string[] {
+  if (cluster.caches.claims.size === 0) return [];
+  const edits = editsOf(cluster, [{ kind, object: kind.schema.parse(written) as EditedObject['object'] }]);
+  const classes = edits.classes.map((edit) => ({
+    id: nodeClassId(edit.ref),
+    ...foreseeClass(edit, cluster.nodeClasses.get(edit.ref)),
+  }));
+  const before = cluster.snapshot('always');
+  const after = editedFleet(cluster, before, edits, new Map(classes.map(({ id, state }) => [id, state])));
+  const doubts = classes.flatMap((each) => each.doubts);
+  return impactWarnings(after, impactOf(before, after, doubts));
+}
 
 export function admissionView(cluster: Cluster): AdmissionView {
   const { caches, hosts, nodeClasses, overlays, pools } = cluster;
@@ -38,6 +56,7 @@ export function admissionView(cluster: Cluster): AdmissionView {
       return state.kind === 'ready' ? state : undefined;
     },
     catalogNames: () => [...caches.catalogs.keys()],
+    replacementWarnings: (kind, object) => replacementWarnings(cluster, kind, object),
   };
 }
 

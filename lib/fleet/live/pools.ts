@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { nodeClassId } from '../../api/node-class.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import type { LearnedCapacity } from '../../capacity/learned.ts';
+import type { Overlay } from '../../capacity/overlay.ts';
 import { poolShapes, type PoolShapes } from '../../capacity/pool-shapes.ts';
 import { Listeners } from '../../runtime/listeners.ts';
 import { specChanged } from '../checked.ts';
@@ -104,18 +105,19 @@ export class Pools {
       known !== undefined &&
       known.inputs.every((input, at) => input === inputs[at]) &&
       !hasLearned(known.shapes, known.learned, learned.figures);
-    const shapes = isCurrent ? known.shapes : this.#calculate(pool, classState);
+    const shapes = isCurrent ? known.shapes : this.calculate(pool, classState, overlays.compiled);
     this.#shapes.set(metadata.name, { shapes, inputs, learned: learned.figures });
     return shapes;
   }
 
-  #calculate(pool: NodePool, classState: ClassState): PoolShapes {
+  /** Keeps nothing, so a preview may ask about objects that are not stored. */
+  calculate(pool: NodePool, classState: ClassState, overlays: readonly Overlay[]): PoolShapes {
     const id = nodeClassId(pool.spec.template.spec.nodeClassRef);
     if (pool.metadata.deletionTimestamp) return none('it is being deleted');
     if (classState.kind === 'resolving') return none(`${id} is being resolved`);
     if (classState.kind === 'unusable') return none(`its node class is not ready: ${classState.message}`);
-    const { overlays, learned, cachedImages, learnedDevices } = this.#sources;
+    const { learned, cachedImages, learnedDevices } = this.#sources;
     const images = cachedImages.of(pool.spec.template.spec.nodeClassRef);
-    return poolShapes(pool, classState, overlays.compiled, learned.figures, images, learnedDevices.devices);
+    return poolShapes(pool, classState, overlays, learned.figures, images, learnedDevices.devices);
   }
 }

@@ -7,6 +7,7 @@ import { Label, type Labels } from '../../model/labels.ts';
 import type { Resources } from '../../model/resources.ts';
 import { managedDiskPrice } from '../disk-prices.ts';
 import { Misconfiguration } from '../provider.ts';
+import { azureBootParts } from '../written-parts.ts';
 import { leastOverheadOf, overheadOf, podLimit } from '../reservations.ts';
 import {
   aksKubelet,
@@ -143,12 +144,7 @@ function aksParts({ spec, cluster }: AksSettings): Record<string, unknown> {
 function bootParts({ spec, image, userData, aks }: AzureSettings): Record<string, unknown> {
   return {
     ...(aks ? aksParts(aks) : { image: image.id.toLowerCase() }),
-    bootstrap: spec.bootstrap,
-    'user data': spec.userDataFrom?.secretKeyRef ?? spec.userData ?? userData,
-    kubelet: spec.kubelet,
-    'OS disk': spec.osDisk,
-    'data disks': spec.dataDisks.map((disk) => ({ ...disk, snapshotID: disk.snapshotID?.toLowerCase() })),
-    'artifact streaming': spec.artifactStreaming.enabled,
+    ...azureBootParts(spec, userData),
   };
 }
 

@@ -4,43 +4,25 @@ import type { InstanceType, ResolvedClass } from '../../capacity/instance-type.t
 import { revisionOf, type Revision } from '../../capacity/revision.ts';
 import { digest } from '../../model/digest.ts';
 import { Misconfiguration } from '../provider.ts';
+import { ec2BootParts, ec2MachineParts } from '../written-parts.ts';
 import { blueprintsOf, type InstanceBlueprint } from './blueprints.ts';
 import type { TypeCandidate } from './candidates.ts';
 import { imagesFor, type NodeImage } from './images.ts';
 import { instanceTypeOf } from './instance-type.ts';
 import type { ClassSettings, Ec2Settings } from './settings.ts';
 
-/**
- * A Secret counts by its name alone: a join token is rotated often, and is of no more use to a node that
- * has joined. Subnets and reservations do not count, since adding one says nothing against a running node.
- */
+/** Subnets and reservations do not count, since adding one says nothing against a running node. */
 function bootParts({ spec, template, userData }: Ec2Settings): Record<string, unknown> {
-  return {
-    'launch template version': template?.ref,
-    bootstrap: bootstrapOf(spec),
-    'user data': spec.userDataFrom?.secretKeyRef ?? userData,
-    kubelet: spec.kubelet,
-    'CPU options': spec.cpuOptions,
-    'block devices': spec.instanceStorePolicy
-      ? [spec.blockDeviceMappings, spec.instanceStorePolicy]
-      : spec.blockDeviceMappings,
-  };
+  return { 'launch template version': template?.ref, ...ec2BootParts(spec, userData) };
 }
 
 function classRevision(settings: Ec2Settings): Revision {
-  const { spec } = settings;
   return revisionOf({
     ...bootParts(settings),
     'security groups': settings.groups,
     'security groups of additional interfaces': settings.additional.map(({ groups }) => groups),
-    'public address': spec.associatePublicIPAddress,
     'placement group': settings.placementGroup?.GroupName,
-    'instance profile': spec.role ? { role: spec.role } : spec.instanceProfile,
-    tenancy: spec.tenancy,
-    monitoring: spec.detailedMonitoring,
-    'connection tracking': spec.connectionTracking,
-    'metadata options': spec.metadataOptions,
-    tags: spec.tags,
+    ...ec2MachineParts(settings.spec),
   });
 }
 

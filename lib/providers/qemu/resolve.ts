@@ -5,6 +5,7 @@ import { digest } from '../../model/digest.ts';
 import { Label } from '../../model/labels.ts';
 import type { Resources } from '../../model/resources.ts';
 import { Misconfiguration } from '../provider.ts';
+import { qemuParts } from '../written-parts.ts';
 import { overheadOf, podLimit } from '../reservations.ts';
 import type { MachineSpec } from './host-api.ts';
 
@@ -69,12 +70,7 @@ export function resolveQemu(
     const [example = 'it lists none'] = [...reasons].map(([name, reason]) => `for ${name}, ${reason}`);
     throw new Misconfiguration('spec.catalog', `no type of ${spec.catalog} can be launched: ${example}`);
   }
-  const revision = revisionOf({
-    image: spec.image,
-    kubelet: spec.kubelet,
-    // A Secret counts by its name alone, so that a new join token replaces no node.
-    'user data': spec.userDataFrom?.secretKeyRef ?? spec.userData ?? userData,
-  });
+  const revision = revisionOf(qemuParts(spec, userData));
   return {
     instanceTypes: catalog
       .filter(({ name }) => !reasons.has(name))

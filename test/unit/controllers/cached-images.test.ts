@@ -10,7 +10,8 @@ const LAB = { kind: 'SimulatedNodeClass', name: 'lab' };
 const known = ({ cluster }) => [...(cluster.pools.get('default').shapes.shapes[0].cachedImages ?? [])];
 const stored = ({ api }) => api.find('ConfigMap', LEARNED_CONFIG_MAP).data;
 const drift = ({ cluster }) =>
-  driftOf(cluster.caches.claims.get('default-1'), cluster.pools.get('default'), cluster.overlays.compiled);
+  driftOf(cluster.caches.claims.get('default-1'), cluster.pools.get('default'), cluster.overlays.compiled)
+    ?.message;
 const listing = (images) => images.map((names) => ({ names: [names].flat() }));
 
 async function booted(images, prepare = () => {}) {
