@@ -5,6 +5,7 @@ import { demoCommand } from './commands/demo.ts';
 import { devicePluginCommand } from './commands/device-plugin.ts';
 import { diffCommand } from './commands/diff.ts';
 import { explainCommand } from './commands/explain.ts';
+import { historyCommand } from './commands/history.ts';
 import { importCommand } from './commands/import.ts';
 import { statusCommand } from './commands/status.ts';
 import { doctorCommand } from './commands/doctor.ts';
@@ -34,6 +35,7 @@ export function createProgram(): Command {
   program.addCommand(replayCommand());
   program.addCommand(explainCommand());
   program.addCommand(statusCommand());
+  program.addCommand(historyCommand());
   program.addCommand(doctorCommand());
   program.addCommand(catalogCommand());
   program.addCommand(importCommand());

@@ -4,6 +4,7 @@ import type { AdmissionOptions } from '../lib/admission/validator.ts';
 import { stopSteering } from '../lib/controllers/steering.ts';
 import { runWorker } from '../lib/controllers/worker.ts';
 import { Cluster } from '../lib/fleet/live/cluster.ts';
+import { HISTORY_SIZE } from '../lib/fleet/live/history-pages.ts';
 import { connectWith, dialledBy, loadKubeConfig } from '../lib/kube/connect.ts';
 import { EventRecorder } from '../lib/kube/events.ts';
 import { NAME, settingsAnnotation } from '../lib/kube/installation.ts';
@@ -108,6 +109,7 @@ export async function serve(
           metrics,
           scope,
           balloonPods: options,
+          historySize: HISTORY_SIZE,
         },
         term,
       );

@@ -18,7 +18,7 @@ export function parseCause(text: string | undefined): ClaimCause | undefined {
 
 /**
  * Why a deleted claim is going. Updraft notes its reason before it deletes a claim, unless the retirement says the same.
- * It never deletes one whose retirement is queued without such a note, so any other deletion was someone else's.
+ * So a claim with no note, and no retirement that is under way, was deleted by someone else.
  */
 export function removalCauseOf({
   removalCause,

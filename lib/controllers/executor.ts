@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import type { Finding } from '../api/conditions.ts';
 import { NodeClaims } from '../api/node-claim.ts';
 import { NodePools, type NodePool } from '../api/node-pool.ts';
+import { formatCause, LAUNCH_CAUSE } from '../capacity/claim-causes.ts';
 import { isProvisional, storedSlots } from '../capacity/claim-record.ts';
 import { describeOffering } from '../capacity/node-shape.ts';
 import { isCommitment, type Command, type Commitment } from '../decisions/command.ts';
@@ -17,6 +18,7 @@ import { SECOND } from '../runtime/clock.ts';
 import { setHold } from './claims/hold.ts';
 import { setWindDownTaints } from './claims/node-taints.ts';
 import type { Requeue } from './controller.ts';
+import { launchCauseOf, reportEviction } from './history/reasons.ts';
 import {
   addToleration,
   createBalloonPods,
@@ -147,7 +149,10 @@ export class Executor {
           if (!(await answerRequest(this.#deps, command))) at = Math.min(at, clock.now() + 10 * LAGGING);
         });
       else if (command.kind === 'delete-pod')
-        pushTo(writes, command.pod.uid, () => deletePod(this.#deps, command.pod));
+        pushTo(writes, command.pod.uid, async () => {
+          await deletePod(this.#deps, command.pod);
+          if (command.pod.surge) reportEviction(this.#deps, command.pod, 'surplus');
+        });
       else if (command.kind === 'wind-down')
         pushTo(writes, command.node.uid, () =>
           setWindDownTaints(this.#deps, command.node, command.taints).catch(againIfOvertaken),
@@ -211,9 +216,10 @@ export class Executor {
   async #createClaim(pool: NodePool, node: PlannedNode, number: number): Promise<void> {
     const { client, clock, cluster, logger, term } = this.#deps;
     const name = `${pool.metadata.name}-${number}`;
-    const created = await client.create(NodeClaims, claimFor(name, pool, node, clock.now()), {
-      signal: term.signal,
-    });
+    const { metadata, spec } = claimFor(name, pool, node, clock.now());
+    const annotations = { [LAUNCH_CAUSE]: formatCause(launchCauseOf(this.#deps, node)) };
+    const claim = { metadata: { ...metadata, annotations }, spec };
+    const created = await client.create(NodeClaims, claim, { signal: term.signal });
     cluster.caches.claims.observe(created);
     term.permit({ name, uid: NodeClaims.schema.parse(created).metadata.uid ?? '' });
     logger.info(
@@ -227,7 +233,7 @@ export class Executor {
     await updateSpec(this.#deps, claim, { retirement }, 'unchecked');
     if (claim.retirement) return;
     const { reason, message } = retirement;
-    logger.info({ claim: claim.name, reason, detail: message }, 'retiring a node');
+    logger.info({ claim: claim.name, node: claim.nodeName, reason, detail: message }, 'retiring a node');
     events.record(claimTarget(claim), {
       type: 'Normal',
       reason: 'Retiring',
@@ -247,7 +253,10 @@ export class Executor {
     if (command.kind === 'report') return updateStatus(this.#deps, claim, command.findings);
     if (command.kind === 'update') return updateSpec(this.#deps, claim, command.spec, 'unchecked');
     await updateSpec(this.#deps, claim, { retirement: undefined }, 'unchecked');
-    logger.info({ claim: claim.name, detail: command.message }, 'kept a node after all');
+    logger.info(
+      { claim: claim.name, node: claim.nodeName, detail: command.message },
+      'kept a node after all',
+    );
     events.record(claimTarget(claim), {
       type: 'Normal',
       reason: 'RetirementCancelled',

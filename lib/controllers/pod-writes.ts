@@ -22,8 +22,9 @@ type Deps = Uses<'client' | 'cluster' | 'term'>;
 
 const REFUSALS = [400, 403, 422];
 
-export async function deletePod({ client }: Uses<'client'>, { name, uid, shape }: PodRecord): Promise<void> {
-  await client.delete(Pods, { name, namespace: shape.namespace }, { uid, gracePeriodSeconds: 0 });
+/** Returns false if the pod had gone already. */
+export function deletePod({ client }: Uses<'client'>, { name, uid, shape }: PodRecord): Promise<boolean> {
+  return client.delete(Pods, { name, namespace: shape.namespace }, { uid, gracePeriodSeconds: 0 });
 }
 
 /**

@@ -9,6 +9,7 @@ import type { Providers } from '../providers/provider.ts';
 import { MINUTE, type Clock } from '../runtime/clock.ts';
 import { Listeners } from '../runtime/listeners.ts';
 import { Metrics } from '../runtime/metrics.ts';
+import type { HistoryWriter } from './history/writer.ts';
 
 /** What one leader knows for as long as it leads. */
 export class Term {
@@ -33,9 +34,12 @@ export class Term {
   readonly leftLoadBalancersAt = new LRUCache<string, number>(upTo(10_000));
   /** The attempts to raise a fence, by the uid of the Node. */
   readonly fenceTries = new LRUCache<string, { tries: number; retryAt: number }>(upTo(10_000));
+  /** It is absent where no history is kept, as in a replay. */
+  readonly history: HistoryWriter | undefined;
   readonly #permits = new Set<string>();
 
-  constructor(clock: Clock, signal: AbortSignal) {
+  constructor(clock: Clock, signal: AbortSignal, history?: HistoryWriter) {
+    this.history = history;
     this.since = clock.now();
     this.signal = signal;
     // A Node that registers too late does so within moments.

@@ -1,4 +1,5 @@
 import type { BalloonPodOptions } from '../admission/balloon-pod.ts';
+import type { HistorySize } from '../fleet/live/history-pages.ts';
 import type { Scope } from '../model/pod-record.ts';
 import type { Planner } from '../planner/planner.ts';
 import { advertising } from './advertising.ts';
@@ -11,6 +12,7 @@ import { claimLifecycle } from './claims/lifecycle.ts';
 import { groupMembers } from './claims/members.ts';
 import { claimedNodes } from './claims/nodes.ts';
 import { runController } from './controller.ts';
+import { costMeter } from './cost-meter.ts';
 import {
   consolidation,
   disruptionQueue,
@@ -21,6 +23,7 @@ import {
   windDown,
 } from './deciders.ts';
 import { Executor } from './executor.ts';
+import { HistoryWriter } from './history/writer.ts';
 import { learning } from './learning.ts';
 import { otherAutoscalers } from './other-autoscalers.ts';
 import { poolFinalizer } from './pool-finalizer.ts';
@@ -38,14 +41,17 @@ export interface WorkerOptions extends Omit<Services, 'term'> {
   readonly simulator: Planner;
   /** Leaves out the statuses that are written only for people to read. A replay has no such reader. */
   readonly skipsStatuses?: boolean;
+  /** Without this, no history is kept. */
+  readonly historySize?: HistorySize | undefined;
 }
 
 /** Runs the controllers for one term as leader, which ends when `signal` aborts. */
 export async function runWorker(
-  { scope, balloonPods, planner, simulator, skipsStatuses, ...rest }: WorkerOptions,
+  { scope, balloonPods, planner, simulator, skipsStatuses, historySize, ...rest }: WorkerOptions,
   signal: AbortSignal,
 ): Promise<void> {
-  const services = { ...rest, term: new Term(rest.clock, signal) };
+  const history = historySize && new HistoryWriter(rest, historySize);
+  const services = { ...rest, term: new Term(rest.clock, signal, history) };
   const deciding = { ...services, executor: new Executor(services, scope) };
   await services.cluster.whenSynced(signal);
   // Limits are counted from the claims, so none that the last leader wrote may be missing.
@@ -74,7 +80,8 @@ export async function runWorker(
     advertising(services),
     learning(services),
     otherAutoscalers(services, scope),
-    ...(skipsStatuses ? [] : [statuses(services)]),
+    ...(skipsStatuses ? [] : [costMeter(services), statuses(services)]),
   ];
-  await Promise.all(controllers.map((controller) => runController(services, controller)));
+  const running = Promise.all(controllers.map((controller) => runController(services, controller)));
+  await Promise.all([running, history?.run(signal, running)]);
 }

@@ -4,6 +4,7 @@ import { definitionName } from '../api/crds.ts';
 import type { Kind } from '../api/kind.ts';
 import { KINDS } from '../api/kinds.ts';
 import { CLAIM_FINALIZER, NodeClaims, type NodeClaim } from '../api/node-claim.ts';
+import { removalCauseOf } from '../capacity/claim-causes.ts';
 import type { ClaimRecord } from '../capacity/claim-record.ts';
 import type { Why } from '../decisions/command.ts';
 import type { Report } from '../decisions/statuses.ts';
@@ -15,6 +16,7 @@ import { isNotFound } from '../kube/errors.ts';
 import { claimTarget } from '../model/event.ts';
 import type { Node, NodeChange, NodeRecord } from '../model/node-record.ts';
 import { timestamp } from '../runtime/clock.ts';
+import { noteRemovalCause } from './history/reasons.ts';
 import type { Uses } from './services.ts';
 
 // Each write goes through to the cache, so the next step reads what this one wrote.
@@ -61,11 +63,17 @@ export async function removeClaim(
   claim: ClaimRecord,
   why: Why,
 ): Promise<void> {
+  const present = cluster.caches.claims.get(claim.name) ?? claim;
+  if (!present.deletedAt && removalCauseOf(present).reason !== why.reason)
+    await noteRemovalCause({ client, cluster, logger }, claim, why);
   if (!(await client.delete(NodeClaims, claim, { uid: claim.uid }))) return;
-  logger.info({ claim: claim.name, reason: why.reason, detail: why.message }, 'removing a node');
+  const node = cluster.hosts.hostOf(claim)?.node;
+  logger.info(
+    { claim: claim.name, node: node?.name, reason: why.reason, detail: why.message },
+    'removing a node',
+  );
   const note = { type: why.type ?? 'Normal', reason: why.reason, message: why.message };
   events.record(claimTarget(claim), note);
-  const node = cluster.hosts.hostOf(claim)?.node;
   if (node) events.record({ apiVersion: 'v1', kind: 'Node', name: node.name, uid: node.uid }, note);
   const deleted = await client.get(NodeClaims, claim);
   if (deleted) cluster.caches.claims.observe(deleted);

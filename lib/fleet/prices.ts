@@ -54,6 +54,9 @@ export function provenanceOf(
   return { pool, shape: offeringOfNode(labels, pools.get(pool ?? '')?.shapes.shapes ?? []) };
 }
 
+/** All that prices depend on, which is much less than a snapshot. */
+type PricedParts = Pick<Fleet, 'pools' | 'overlays' | 'hosts' | 'claims'>;
+
 interface Machine extends RunningMachine {
   readonly pool: string;
   readonly capacity: Resources;
@@ -62,7 +65,7 @@ interface Machine extends RunningMachine {
 
 /** The fleet's prices. `charges` are keyed by the claim's name, or by `node/NAME` for a Node with no claim. */
 export interface PricedFleet extends FleetPrices {
-  readonly machines: readonly RunningMachine[];
+  readonly machines: readonly (RunningMachine & { readonly pool: string })[];
   /** What a pool's machines count for against its limits. */
   readonly spendOf: (pool: string) => Spend[];
 }
@@ -89,7 +92,7 @@ export function presentTariff(
 /** A claim's tariff holds until its pool's shapes or the overlays change, and most passes over a fleet ask for it. */
 const knownMachines = new WeakMap<ClaimRecord, { offered: unknown; overlays: unknown; machine: Machine }>();
 
-function claimed({ pools, overlays }: Fleet, claims: readonly ClaimRecord[]): Machine[] {
+function claimed({ pools, overlays }: PricedParts, claims: readonly ClaimRecord[]): Machine[] {
   return claims.map((claim) => {
     const { name, createdAt, pool, shape } = claim;
     const offered = pools.get(pool)?.shapes;
@@ -108,7 +111,7 @@ function claimed({ pools, overlays }: Fleet, claims: readonly ClaimRecord[]): Ma
 }
 
 /** Whether a live Node is one of Updraft's that has no claim yet, as after a reinstall of the CRDs. */
-function awaitsAdoption({ claims }: Fleet, { node, claim }: Host): boolean {
+function awaitsAdoption({ claims }: PricedParts, { node, claim }: Host): boolean {
   if (claim || !node.ready || node.labels[Label.nodePool] === undefined) return false;
   // A launch that was cut short is counted through its own claim.
   const namesake = claims.find(({ name }) => name === node.labels[Label.nodeClaim]);
@@ -116,7 +119,7 @@ function awaitsAdoption({ claims }: Fleet, { node, claim }: Host): boolean {
 }
 
 /** Returns the machines that have no claim but still cost money: Nodes from files, and Nodes that await adoption. */
-function unclaimed(fleet: Fleet): Machine[] {
+function unclaimed(fleet: PricedParts): Machine[] {
   return [...fleet.hosts.values()].flatMap((host) => {
     if (!host.provenance && !awaitsAdoption(fleet, host)) return [];
     const { name, labels, createdAt, allocatable, capacity } = host.node;
@@ -133,7 +136,7 @@ function unclaimed(fleet: Fleet): Machine[] {
 }
 
 /** The fleet at today's prices and overlays. Commitments span pools, so give it every pool's claims. */
-export function fleetPrices(fleet: Fleet, claims: readonly ClaimRecord[]): PricedFleet {
+export function fleetPrices(fleet: PricedParts, claims: readonly ClaimRecord[]): PricedFleet {
   const machines = [...claimed(fleet, claims), ...unclaimed(fleet)];
   const prices = priceFleet(machines, fleet.overlays.compiled);
   const spendOf = (pool: string): Spend[] =>
@@ -152,4 +155,25 @@ export const pricesOf = perFleet((fleet) => fleetPrices(fleet, fleet.claims));
 /** What a claim's machine costs today, in dollars an hour. */
 export function priceOf(fleet: Fleet, { name }: ClaimRecord): number {
   return pricesOf(fleet).charges.get(name)?.price ?? 0;
+}
+
+/** A machine on the bill. One that awaits adoption has no claim, and one that is booting may have no host. */
+export interface BilledMachine {
+  readonly pool: string;
+  readonly price: number;
+  readonly claim: ClaimRecord | undefined;
+  readonly host: Host | undefined;
+}
+
+export function billedMachines(fleet: PricedParts): BilledMachine[] {
+  const { machines, charges } = fleetPrices(fleet, fleet.claims);
+  const claims = new Map(fleet.claims.map((claim) => [claim.name, claim]));
+  const hosts = new Map<string, Host>();
+  for (const host of fleet.hosts.values()) hosts.set(host.claim?.name ?? `node/${host.node.name}`, host);
+  return machines.map(({ name, pool }) => ({
+    pool,
+    price: charges.get(name)?.price ?? 0,
+    claim: claims.get(name),
+    host: hosts.get(name),
+  }));
 }

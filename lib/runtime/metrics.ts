@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { Listeners } from './listeners.ts';
 
 const SECONDS = [0.005, 0.025, 0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 900];
 
@@ -36,6 +37,15 @@ export class Metrics {
     ['cause'],
   );
   readonly evictions = this.#counter('evictions_total', 'Calls to evict a pod.', ['outcome']);
+  /** Fires just before `dollars` is read. */
+  readonly scraping = new Listeners();
+  readonly dollars = new Counter({
+    name: 'updraft_cost_dollars_total',
+    help: 'Dollars spent, by pool and by use: pods (with their namespace), balloon, booting or idle.',
+    labelNames: ['pool', 'use', 'pod_namespace'],
+    registers: [this.registry],
+    collect: (): void => this.scraping.notify(),
+  });
   readonly launches = this.#counter('launches_total', 'Calls to launch a machine.', ['pool', 'outcome']);
   readonly failedNodes = this.#counter(
     'failed_nodes_total',

@@ -13,6 +13,7 @@ import { someOf } from '../../model/messages.ts';
 import { obstructionBy, passingObstruction, type Obstruction } from '../../decisions/drain-waits.ts';
 import { backoff } from '../../runtime/backoff.ts';
 import { MINUTE, SECOND } from '../../runtime/clock.ts';
+import { reportEviction } from '../history/reasons.ts';
 import type { Uses } from '../services.ts';
 import { raiseFence, type Fencing } from './fence.ts';
 import { leaveLoadBalancers } from './node-taints.ts';
@@ -100,13 +101,12 @@ async function readDrain(deps: Fencing, claim: ClaimRecord, node: NodeRecord): P
 }
 
 /** Evicts a pod. If the eviction is refused, it records the refusal and returns false. */
-async function evict(
-  { client, clock, metrics, term }: Draining,
-  drain: Drain,
-  { name, uid, shape }: PodRecord,
-): Promise<boolean> {
+async function evict(deps: Draining, drain: Drain, pod: PodRecord): Promise<boolean> {
+  const { client, clock, metrics, term } = deps;
+  const { name, uid, shape } = pod;
   const outcome = await client.evict({ name, namespace: shape.namespace }, { uid });
   metrics.evictions.inc({ outcome: typeof outcome === 'string' ? outcome : 'refused' });
+  if (outcome === 'evicted') reportEviction(deps, pod, 'evicted');
   if (outcome === 'evicted' || outcome === 'gone') {
     term.refusedEvictions.delete(uid);
     return true;
@@ -138,7 +138,8 @@ async function deleteInTime(deps: Draining, drain: Drain, { pod, deadline }: Pod
     if (await evict(deps, drain, pod)) return;
     const secondsLeft = Math.floor((deadline - clock.now()) / SECOND);
     const gracePeriodSeconds = Math.max(1, Math.min(pod.gracePeriodSeconds, secondsLeft));
-    await client.delete(Pods, { name, namespace: shape.namespace }, { uid, gracePeriodSeconds });
+    if (await client.delete(Pods, { name, namespace: shape.namespace }, { uid, gracePeriodSeconds }))
+      reportEviction(deps, pod, 'overdue');
     term.refusedEvictions.delete(uid);
   } catch (error) {
     term.deletedPods.delete(uid);

@@ -1,4 +1,5 @@
 import { NodePools, type SpotWarning } from '../../api/node-pool.ts';
+import { formatCause, removalCauseOf } from '../../capacity/claim-causes.ts';
 import { canWait, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { soonest } from '../../fleet/fleet.ts';
 import { withSpotWarning } from '../../fleet/spot.ts';
@@ -7,6 +8,7 @@ import { isSpot } from '../../planner/spot.ts';
 import type { Notice } from '../../providers/notice.ts';
 import { MINUTE, SECOND } from '../../runtime/clock.ts';
 import type { Controller } from '../controller.ts';
+import { noteRemovalCause } from '../history/reasons.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, updateSpec, type Writer } from '../writes.ts';
 import { countLoss } from './losses.ts';
@@ -41,6 +43,12 @@ async function interrupt(
   { message, reclaimsCapacity }: Omit<Notice, 'machineId'>,
 ): Promise<void> {
   const { metrics } = deps;
+  // The retirement is about to go, and it may be all that says why the node is being drained.
+  if (claim.deletedAt && canWait(claim.retirement) && !claim.removalCause)
+    await noteRemovalCause(deps, claim, {
+      reason: 'Interrupted',
+      message: `${message}, during a drain (${formatCause(removalCauseOf(claim))})`,
+    });
   // A removal that Updraft chose waits for Jobs. This one cannot, and they should get their grace period.
   if (canWait(claim.retirement)) await updateSpec(deps, claim, { retirement: undefined }, 'unchecked');
   if (claim.deletedAt) return;

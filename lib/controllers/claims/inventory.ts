@@ -152,6 +152,7 @@ async function collectMachine(deps: Deps, provider: Provider, machine: Machine):
   metrics.disruptions.inc({ pool: machine.pool, reason: 'Orphaned' });
   const message = `${machine.providerId} has this cluster's tags, but ${machine.stopped ? 'is stopped and has no claim' : 'neither a claim nor a Node'}`;
   logger.warn({ providerId: machine.providerId, reason: 'Orphaned', detail: message }, 'collected a machine');
+  deps.term.history?.collected(machine, { reason: 'Orphaned', message });
   const target = poolTarget(pool?.metadata ?? { name: machine.pool });
   events.record(target, { type: 'Warning', reason: 'Orphaned', message: `Ended a machine: ${message}.` });
 }

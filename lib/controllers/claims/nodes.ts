@@ -52,7 +52,8 @@ async function followDeletion(deps: Fencing, { node, claim }: Host): Promise<voi
   if (await vanishingDefinition(deps.client)) return setNodeFinalizer(deps, node, false);
   // A cloud controller deletes the Node of a machine that is gone, often before the inventory misses the machine.
   if (!node.ready) await countVanished(deps, claim);
-  await removeClaim(deps, claim, { reason: 'NodeDeleted', message: `its Node ${node.name} was deleted` });
+  const message = `its Node ${node.name} was deleted${node.ready ? '' : ' while not Ready, as happens when a machine is gone'}`;
+  await removeClaim(deps, claim, { reason: 'NodeDeleted', message });
 }
 
 async function reconcile(deps: Fencing, name: string): Promise<Requeue> {

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { findCondition, holds, type Finding } from '../../api/conditions.ts';
 import { definitionName } from '../../api/crds.ts';
 import { CLAIM_FINALIZER, NodeClaims } from '../../api/node-claim.ts';
+import { removalCauseOf } from '../../capacity/claim-causes.ts';
 import { canWait, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { drainWaits, passingObstruction, type Obstruction } from '../../decisions/drain-waits.ts';
 import { BINDING_LAG } from '../../decisions/disruption-queue.ts';
@@ -15,6 +16,7 @@ import type { NodeRecord } from '../../model/node-record.ts';
 import { budgetFinder } from '../../model/pod-budget.ts';
 import { SECOND, type Cancel } from '../../runtime/clock.ts';
 import type { Requeue } from '../controller.ts';
+import { reportEviction } from '../history/reasons.ts';
 import { deletePod, setScaleInCost } from '../pod-writes.ts';
 import type { Uses } from '../services.ts';
 import { removeClaim, removeFinalizer, updateStatus, vanishingDefinition } from '../writes.ts';
@@ -56,6 +58,8 @@ export async function releaseIfOrphaned(deps: Lifecycle, claim: ClaimRecord): Pr
   if (!definition) return false;
   const node = deps.cluster.hosts.hostOf(claim)?.node;
   if (node) await releaseNode(deps, node);
+  const message = `its machine was left running: CRD ${definition} was being deleted`;
+  void deps.term.history?.removed(claim, { reason: 'Released', message });
   await removeFinalizer(deps, claim);
   deps.logger.warn(
     { claim: claim.name, definition },
@@ -88,7 +92,11 @@ async function removeNode(deps: Lifecycle, node: NodeRecord): Promise<void> {
   const { name, uid } = node;
   const dead =
     deps.cluster.hosts.get(name)?.pods.filter((pod) => pod.role === 'workload' || isFence(pod)) ?? [];
-  await Promise.all(dead.map((pod) => deletePod(deps, pod)));
+  await Promise.all(
+    dead.map(async (pod) => {
+      if ((await deletePod(deps, pod)) && !pod.deletedAt) reportEviction(deps, pod, 'dead');
+    }),
+  );
   await setNodeFinalizer(deps, node, false);
   await deps.client.delete(Nodes, { name }, { uid });
 }
@@ -223,13 +231,16 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
     return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY[state]) };
   }
   if (node) await removeNode(deps, node);
+  const recording = term.history?.removed({ ...claim, nodeName: claim.nodeName ?? node?.name });
+  if (recording) await (deps.offWorker?.(recording) ?? recording);
   await removeFinalizer(deps, claim);
   // The cache shows the claim for a moment longer, so this step may be taken twice.
   if (!claim.providerId || term.ended.get(claim.name) === claim.providerId) return;
   term.ended.set(claim.name, claim.providerId);
   metrics.terminations.inc({ pool: claim.pool });
-  const why = claim.retirement?.message ?? 'its claim was deleted';
-  logger.info({ claim: claim.name, providerId: claim.providerId, detail: why }, 'ended a machine');
+  const { reason, message: why } = removalCauseOf(claim);
+  const names = { claim: claim.name, node: claim.nodeName ?? node?.name, providerId: claim.providerId };
+  logger.info({ ...names, reason, detail: why }, 'ended a machine');
   events.record(claimTarget(claim), {
     type: 'Normal',
     reason: 'Terminated',

@@ -18,7 +18,7 @@ export function installedApi(clock: Clock): MemoryApi {
 
 export interface StandIns extends Pick<
   WorkerOptions,
-  'clock' | 'logger' | 'providers' | 'skipsStatuses' | 'events' | 'planner' | 'simulator'
+  'clock' | 'logger' | 'providers' | 'skipsStatuses' | 'historySize' | 'events' | 'planner' | 'simulator'
 > {
   readonly api: MemoryApi;
 }
@@ -27,7 +27,7 @@ export interface StandIns extends Pick<
 export function startWorker(
   { api, clock, logger, providers, ...rest }: StandIns,
   signal: AbortSignal,
-): { readonly cluster: Cluster; readonly ended: Promise<unknown> } {
+): { readonly cluster: Cluster; readonly metrics: Metrics; readonly ended: Promise<unknown> } {
   const connection = {
     client: api,
     clock,
@@ -42,5 +42,5 @@ export function startWorker(
   metrics.reconcileSeconds.observe = () => {};
   setMaxListeners(0, signal);
   const worker = { ...connection, ...rest, cluster, providers, metrics, scope: 'all' } as const;
-  return { cluster, ended: Promise.all([cluster.run(signal), runWorker(worker, signal)]) };
+  return { cluster, metrics, ended: Promise.all([cluster.run(signal), runWorker(worker, signal)]) };
 }

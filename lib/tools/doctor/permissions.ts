@@ -6,6 +6,7 @@ import { NODE_CLASS_KINDS } from '../../api/node-class.ts';
 import { NodeOverlays } from '../../api/node-overlay.ts';
 import { NodePools } from '../../api/node-pool.ts';
 import { createCaches, LEARNED_CONFIG_MAP } from '../../fleet/live/caches.ts';
+import { historyPageName } from '../../fleet/live/history-pages.ts';
 import { BUFFER_TARGETS } from '../../kube/buffer-targets.ts';
 import * as builtin from '../../kube/builtin-types.ts';
 import { NAME } from '../../kube/installation.ts';
@@ -66,6 +67,7 @@ function actions({ namespace }: ExaminedInstallation): Access[] {
     ...[builtin.Leases, builtin.ConfigMaps].flatMap((type) => may(['create'], type, { namespace })),
     ...may(['get', 'update'], builtin.Leases, { namespace, name: NAME }),
     ...may(['patch'], builtin.ConfigMaps, { namespace, name: LEARNED_CONFIG_MAP }),
+    ...may(['get', 'patch'], builtin.ConfigMaps, { namespace, name: historyPageName(0) }),
   ];
 }
 

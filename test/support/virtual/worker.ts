@@ -20,6 +20,9 @@ export function createStandIns() {
     simulator: { ...localPlanner },
     /** The worker's own view, once it has started. */
     cluster: undefined,
+    metrics: undefined,
+    /** Set this before a start to keep a history. */
+    historySize: undefined,
     claims: () => namesOf('NodeClaim'),
     nodes: () => namesOf('Node'),
     taintsOf: (name) => (api.find('Node', name).spec.taints ?? []).map(({ key }) => key),
@@ -37,10 +40,10 @@ export function serve(world, signal) {
   const events = { record: ({ kind }, note) => notes.push({ kind, ...note }) };
   const logger = createLogger('silent');
   const providers = async () => cloud;
-  const { cluster, ended } = startWorker(
-    { api, clock, providers, logger, events, planner, simulator },
+  const { cluster, metrics, ended } = startWorker(
+    { api, clock, providers, logger, events, planner, simulator, historySize: world.historySize },
     signal,
   );
-  world.cluster = cluster;
+  Object.assign(world, { cluster, metrics });
   return ended;
 }

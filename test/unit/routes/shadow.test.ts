@@ -5,11 +5,19 @@ import { join } from 'node:path';
 import express from 'express';
 import supertest from 'supertest';
 import { expect, onTestFinished, test } from 'vitest';
+import { registerShadowMetrics } from '../../../lib/controllers/shadow/report.ts';
+import { Metrics } from '../../../lib/runtime/metrics.ts';
+import { answerErrors } from '../../../server/routes/route.ts';
 import { shadowRoute } from '../../../server/routes/shadow.ts';
 
 const TOKEN = 'a-token-of-enough-letters';
-const side = { count: 1, hourlyCost: 2, nodes: [{ name: 'n', pods: ['payroll/a'] }] };
-const REPORT = { updraft: side, cluster: side, unplaced: [{ pod: 'payroll/b', reason: 'gang payroll/g' }] };
+const side = { count: 1, hourlyCost: 2, unpriced: 0, nodes: [{ name: 'n', pods: ['payroll/a'] }] };
+const REPORT = {
+  stillPending: 0,
+  updraft: side,
+  cluster: side,
+  unplaced: [{ pod: 'payroll/b', reason: 'gang payroll/g' }],
+};
 
 async function tokenFile(content) {
   const dir = await mkdtemp(join(tmpdir(), 'updraft-'));
@@ -18,9 +26,10 @@ async function tokenFile(content) {
   return join(dir, 'token');
 }
 
-async function start(flags) {
+async function start(flags, logged = []) {
   const server = express()
     .get('/shadow', await shadowRoute(() => REPORT, flags))
+    .use(answerErrors({ error: ({ err, ...fields }) => logged.push(err.stack, fields) }))
     .listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => server.close().closeAllConnections());
@@ -46,4 +55,21 @@ test('with no token file, only trust in loopback gives names', async () => {
 
 test('a file with no usable token stops the start', async () => {
   await expect(start({ shadowTokenFile: await tokenFile('\n') })).rejects.toThrow('at least 16');
+});
+
+test('a token file that goes missing opens nothing, and the log does not get the token', async () => {
+  const [shadowTokenFile, logged] = [await tokenFile(TOKEN), []];
+  const get = await start({ shadowTokenFile }, logged);
+  await rm(shadowTokenFile);
+  const { text } = await get(`?token=${TOKEN}`).expect(500);
+  expect(logged[0]).toContain('cannot read --shadow-token-file');
+  expect(text + JSON.stringify(logged)).not.toMatch(new RegExp(`payroll|${TOKEN}`));
+});
+
+test('the metrics name no pod', async () => {
+  const { registry } = new Metrics();
+  registerShadowMetrics(registry, () => REPORT);
+  const text = await registry.metrics();
+  expect(text).toContain('updraft_shadow_pods{state="unplaced"} 1');
+  expect(text).not.toContain('payroll');
 });
