@@ -2,43 +2,36 @@ import { LRUCache } from 'lru-cache';
 import { checkFit, type Blocker, type FitTarget } from '../capacity/fit.ts';
 import type { PoolShapes } from '../capacity/pool-shapes.ts';
 import { groupBy, upTo } from '../model/grouped.ts';
-import { canonicalKey, GROUP, Label } from '../model/labels.ts';
+import { GROUP } from '../model/labels.ts';
 import { didYouMean, someOf } from '../model/messages.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { describeAmount, formatAmount } from '../model/quantity.ts';
 import { CORE_RESOURCES, isExtended } from '../model/resources.ts';
-import { satisfies } from '../model/selector.ts';
 import { describeTaint } from '../model/taints.ts';
 import { poolBlocker } from '../planner/blockers.ts';
+import { foldedPoolsLine, nearestPoolsFirst, type JudgedPool } from '../planner/pool-order.ts';
+import type { PoolBlocker } from '../planner/types.ts';
 import { deviceObstacle, withoutDevices } from './device-warnings.ts';
 import type { AdmissionNode, AdmissionView } from './view.ts';
 
 const MOST_LINES = 4;
 
-function allowsPool({ nodeTerms }: PodShape, pool: string): boolean {
-  return nodeTerms.some(({ labels }) =>
-    labels.every(
-      (each) => canonicalKey(each.key) !== Label.nodePool || satisfies(each, { [each.key]: pool }),
-    ),
+/** Describes in a few lines what blocks the pod in the pools that come nearest to running it. */
+function poolObstacles(pod: PodShape, pools: readonly (JudgedPool & { blocker: PoolBlocker })[]): string[] {
+  if (pools.length === 0) return ['there is no NodePool.'];
+  const ordered = nearestPoolsFirst(pod, pools);
+  const groups = groupBy(
+    ordered.filter(({ folded }) => !folded),
+    ({ blocker }) => blocker.message,
   );
-}
-
-/**
- * Describes in a few lines what blocks the pod in each pool. If the pod names its pool, the other pools are left
- * out.
- */
-function poolObstacles(pod: PodShape, blockers: ReadonlyMap<string, string>): string[] {
-  if (blockers.size === 0) return ['there is no NodePool.'];
-  const allowed = [...blockers].filter(([pool]) => allowsPool(pod, pool));
-  const groups = groupBy(allowed.length > 0 ? allowed : blockers, ([, blocker]) => blocker);
   const hidden = groups.slice(MOST_LINES).flat().length;
   return [
     ...groups.slice(0, MOST_LINES).map((group) => {
-      const [[, blocker]] = group;
-      const pools = group.map(([pool]) => pool);
-      return `${pools.length > 1 ? 'each of pools' : 'pool'} ${someOf(pools)}: ${blocker}`;
+      const names = group.map(({ name }) => name);
+      return `${names.length > 1 ? 'each of pools' : 'pool'} ${someOf(names)}: ${group[0].blocker.message}`;
     }),
     ...(hidden > 0 ? [`${hidden} more of the pools cannot run it either.`] : []),
+    ...foldedPoolsLine(ordered.filter(({ folded }) => folded).map(({ name }) => name)),
   ];
 }
 
@@ -93,7 +86,7 @@ export class Feasibility {
    * Caches the blockers by pod shape, with none for a pod that can run. The entries are dropped when the pool's
    * shapes change.
    */
-  #blockers = new WeakMap<PoolShapes, LRUCache<string, string>>();
+  #blockers = new WeakMap<PoolShapes, LRUCache<string, PoolBlocker | false>>();
 
   constructor(view: AdmissionView) {
     this.#view = view;
@@ -113,11 +106,11 @@ export class Feasibility {
   /** Returns one line for each obstacle other than DRA devices, and no lines if there is none. */
   obstacles(whole: PodShape): string[] {
     const pod = withoutDevices(whole, this.#view.deviceClaims());
-    const blockers = new Map<string, string>();
+    const blockers = [];
     for (const { pool, shapes } of this.#view.pools()) {
       const blocker = this.#poolBlocker(pod, shapes);
       if (!blocker) return [];
-      blockers.set(pool.metadata.name, blocker);
+      blockers.push({ name: pool.metadata.name, shapes: shapes.shapes, blocker });
     }
     const nodes = nodesBlocker(pod, this.#view.nodes());
     if (!nodes) return [];
@@ -127,11 +120,12 @@ export class Feasibility {
     return [...poolObstacles(pod, blockers), `existing nodes: ${nodes}`];
   }
 
-  #poolBlocker(pod: PodShape, shapes: PoolShapes): string {
+  #poolBlocker(pod: PodShape, shapes: PoolShapes): PoolBlocker | false {
     const daemons = this.#view.daemons();
     if (daemons !== this.#daemons) [this.#daemons, this.#blockers] = [daemons, new WeakMap()];
-    const known = this.#blockers.get(shapes) ?? new LRUCache<string, string>(upTo(VERDICTS_PER_POOL));
-    const blocker = known.get(pod.key) ?? poolBlocker(pod, shapes, daemons)?.message ?? '';
+    const known =
+      this.#blockers.get(shapes) ?? new LRUCache<string, PoolBlocker | false>(upTo(VERDICTS_PER_POOL));
+    const blocker = known.get(pod.key) ?? poolBlocker(pod, shapes, daemons) ?? false;
     this.#blockers.set(shapes, known.set(pod.key, blocker));
     return blocker;
   }

@@ -11,6 +11,7 @@ import { describeTaint } from '../model/taints.ts';
 import { poolBlocker } from './blockers.ts';
 import { sharedDaemonRequests } from './daemons.ts';
 import { DeviceFit } from './devices/fit.ts';
+import { nearestPoolsFirst } from './pool-order.ts';
 import { inGibibytes } from './resource-blockers.ts';
 import type { Pool, Snapshot, Unplaced } from './types.ts';
 
@@ -26,6 +27,8 @@ export interface PoolFinding {
   /** What stands in the way, and the change that would fix it. */
   readonly blocker: string | undefined;
   readonly nearest: NearestFit | undefined;
+  /** The pod never selected this pool, and another pool's finding says more. */
+  readonly folded: boolean;
 }
 
 /** The requirements that the shape fails, of the term of which it fails the fewest. */
@@ -76,7 +79,7 @@ function nearestFit(
   )[0];
 }
 
-/** Heaviest pool first. `planned` holds the plan's own words, which also know of limits and of other pods. */
+/** Nearest fit first, and then heaviest first. `planned` holds the plan's own words, which also know of limits and of other pods. */
 export function poolFindings(
   pod: PodShape,
   { pools, daemonSets, deviceClaims }: Snapshot,
@@ -84,11 +87,18 @@ export function poolFindings(
 ): PoolFinding[] {
   const daemons = daemonSets.map(({ shape }) => shape);
   const deviceFit = new DeviceFit(deviceClaims, daemons);
-  return pools
+  const judged = pools
     .toSorted((a, b) => b.weight - a.weight || compareText(a.name, b.name))
     .map((pool) => ({
-      pool: pool.name,
-      blocker: (planned?.get(pool.name) ?? poolBlocker(pod, pool, daemons, [], deviceFit))?.message,
+      name: pool.name,
+      shapes: pool.shapes,
+      blocker: planned?.get(pool.name) ?? poolBlocker(pod, pool, daemons, [], deviceFit),
       nearest: nearestFit(pod, pool, daemons, deviceFit),
     }));
+  return nearestPoolsFirst(pod, judged).map(({ name, blocker, nearest, folded }) => ({
+    pool: name,
+    blocker: blocker?.message,
+    nearest,
+    folded,
+  }));
 }

@@ -12,6 +12,7 @@ import { isTied, type EquivalenceClass } from './topology/equivalence-classes.ts
 import type { Placement } from './topology/node-infos.ts';
 import { isOpenTo } from './topology/options.ts';
 import type { Problem } from './topology/problem.ts';
+import { foldedPoolsLine, nearestPoolsFirst } from './pool-order.ts';
 import type { KnownNode, Plan, Pool, PoolBlocker, Unplaced } from './types.ts';
 
 /** A full reason takes a pass over every shape, which thousands of different pods cannot each be given. */
@@ -110,9 +111,12 @@ function passingBlocker(
   return { kind: 'limit', message };
 }
 
-/** One line for each pool. */
+/** One line for each pool, and a last one for all those that are folded away. */
 export function describeBlockers(pools: ReadonlyMap<string, PoolBlocker>): string[] {
-  return [...pools].map(([name, { message }]) => `pool ${name}: ${message}`);
+  return [
+    ...[...pools].flatMap(([name, { message, folded }]) => (folded ? [] : `pool ${name}: ${message}`)),
+    ...foldedPoolsLine([...pools].flatMap(([name, { folded }]) => (folded ? name : []))),
+  ];
 }
 
 function resourceNames({ pools, nodes }: Circumstances): Set<string> {
@@ -144,7 +148,10 @@ export function explainUnplaced(pods: readonly Leftover[], circumstances: Circum
     const blocker = (pool: Pool): PoolBlocker =>
       poolBlocker(shape, pool, daemons, known, circumstances.deviceFit) ??
       passingBlocker(pending, pool, circumstances);
-    const blockers = new Map(pools.map((pool) => [pool.name, blocker(pool)]));
+    const judged = pools.map((pool) => ({ name: pool.name, shapes: pool.shapes, blocker: blocker(pool) }));
+    const blockers = new Map(
+      nearestPoolsFirst(shape, judged).map((each) => [each.name, { ...each.blocker, folded: each.folded }]),
+    );
     return { reason: describeBlockers(blockers).join(' '), pools: blockers };
   }
 

@@ -130,13 +130,15 @@ export interface PoolBlocker {
     | 'devices';
   /** What stands in the way and what would mend it, in words that follow `pool NAME: `. */
   readonly message: string;
+  /** The pod never selected this pool, and another pool's blocker says more. */
+  readonly folded?: boolean;
 }
 
 export interface Unplaced<Pod = NamedShape> {
   readonly pod: Pod;
   /** All of it in one text, as an event needs it. */
   readonly reason: string;
-  /** The same by the pool's name, heaviest first. Absent if the reason is no pool's, or if it was abridged. */
+  /** The same by the pool's name, nearest fit first. Absent if the reason is no pool's, or if it was abridged. */
   readonly pools?: ReadonlyMap<string, PoolBlocker>;
 }
 

@@ -21,6 +21,7 @@ const EXIT_BY_OUTCOME: Record<Explanation['outcome'], number> = {
 interface ExplainFlags extends LiveOptions {
   readonly filename?: readonly string[];
   readonly namespace?: string;
+  readonly allPools?: boolean;
   readonly output: 'text' | 'json';
 }
 
@@ -37,7 +38,7 @@ async function run(pod: string, flags: ExplainFlags): Promise<number> {
   const { explanationJson, explanationText } = await import('../../lib/tools/explain/formats.ts');
   try {
     const explanation = await explain(podQuery(pod, flags.namespace), flags);
-    print(flags.output === 'json' ? explanationJson(explanation) : explanationText(explanation));
+    print(flags.output === 'json' ? explanationJson(explanation) : explanationText(explanation, flags));
     return EXIT_BY_OUTCOME[explanation.outcome];
   } catch (error) {
     if (error instanceof InputError) {
@@ -55,6 +56,7 @@ export function explainCommand(): Command {
     .description('Say why a pod is pending, and what would change that. Reads the cluster, or files with -f.')
     .argument('<pod>', 'NAME, NAMESPACE/NAME or KIND/NAME, of a pod or of a workload')
     .option('-n, --namespace <name>', "the pod's namespace")
+    .option('--all-pools', 'also say why of the pools that the pod never selected')
     .addOption(filesFlag().conflicts('kubeconfig'))
     .addOption(
       new Option('-o, --output <format>', 'how to print the answer')

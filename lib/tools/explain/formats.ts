@@ -1,6 +1,7 @@
 import { describeOffering, type NodeShape } from '../../capacity/node-shape.ts';
 import { describeResources, formatResources, pickResources } from '../../model/resources.ts';
 import type { PoolFinding } from '../../planner/explain-pools.ts';
+import { foldedPoolsLine } from '../../planner/pool-order.ts';
 import { printable, printableJson } from '../../report/printable.ts';
 import type { Explanation } from './verdicts.ts';
 
@@ -20,18 +21,22 @@ function eventLines({ event, outcome, message }: Explanation): string[] {
   return event.message === message ? [`${heading}, says the same.`] : [`${heading}:`, `  ${event.message}`];
 }
 
-export function explanationText(explanation: Explanation): string {
+export function explanationText(explanation: Explanation, { allPools = false } = {}): string {
   const { pod, outcome, message, cachedImages = [], pools = [], warnings = [] } = explanation;
   const requests = describeResources(pickResources(explanation.requests, (name) => name !== 'pods'));
   // The pools' own lines would only repeat it.
   const reason = explanation.isByPool ? '' : `: ${message}`;
+  const hidden = allPools ? [] : pools.filter(({ folded }) => folded);
   const sections = [
     [
       `${pod} requests ${requests || 'no resources'}.`,
       outcome === 'unplaced' ? `No node can be planned for it${reason || '.'}` : message,
       ...(cachedImages.length > 0 ? [`That node boots with ${cachedImages.join(', ')} on disk.`] : []),
     ],
-    pools.flatMap(poolLines),
+    [
+      ...pools.filter((each) => !hidden.includes(each)).flatMap(poolLines),
+      ...foldedPoolsLine(hidden.map((each) => each.pool)).map((line) => `${line} --all-pools says why.`),
+    ],
     eventLines(explanation),
     warnings.map((warning) => `Warning: ${warning}`),
   ];
@@ -56,8 +61,9 @@ export function explanationJson(explanation: Explanation): string {
     node: node ?? null,
     launch: launch ? offeringJson(launch) : null,
     cachedImages: explanation.cachedImages ?? [],
-    pools: pools.map(({ pool, blocker, nearest }) => ({
+    pools: pools.map(({ pool, blocker, nearest, folded }) => ({
       pool,
+      folded,
       blocker: blocker ?? null,
       nearestFit: nearest ? { ...offeringJson(nearest.shape), lacks: nearest.lacks } : null,
     })),

@@ -202,13 +202,15 @@ describe('pods and workloads', () => {
     );
   });
 
-  test('pools with the same obstacle share a line, and a pod that names its pool hears of no other', async () => {
+  test('pools with the same obstacle share a line, and a pod that names its pool hears of the others in one line', async () => {
     const { validate } = await startRoutes([...lab, ...'abcde'.split('').map((name) => pool(name))]);
     expect(await validate(pod('p', huge))).toEqual(
       warned(/pod: each of pools .* and 3 more: needs 100Gi/, /^existing nodes/),
     );
     const inPool = (name) => pod('p', huge, { nodeSelector: { 'updraft.dev/nodepool': name } });
-    expect(await validate(inPool('e'))).toEqual(warned(/pod: pool e: needs 100Gi/, /^existing nodes/));
+    expect(await validate(inPool('e'))).toEqual(
+      warned(/pod: pool e: needs 100Gi/, /^The pod's .* rule out pools .* and 2 more\.$/, /^existing nodes/),
+    );
     expect((await validate(inPool('absent'))).warnings.slice(-2)).toEqual([
       '2 more of the pools cannot run it either.',
       'existing nodes: there are none.',

@@ -29,10 +29,10 @@ describe('a pod with no place', () => {
 default/huge requests 30Gi memory.
 No node can be planned for it.
 
-pool gpu: its nodes have the taint gpu:NoSchedule. Add a toleration to the pod, or use another pool.
-  Nearest fit: big (on-demand, a, $0.80/h), which lacks a toleration of gpu:NoSchedule and 6Gi memory.
 pool ci: needs 30Gi memory, but the largest type, big, has 32Gi - 8Gi hugepages from overlay dpdk = 24Gi. Allow a larger type, request less, or lower hugepages-1Gi in overlay dpdk.
   Nearest fit: big (on-demand, a, $0.80/h), which lacks 6Gi memory.
+pool gpu: its nodes have the taint gpu:NoSchedule. Add a toleration to the pod, or use another pool.
+  Nearest fit: big (on-demand, a, $0.80/h), which lacks a toleration of gpu:NoSchedule and 6Gi memory.
 `);
   });
 
