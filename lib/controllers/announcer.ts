@@ -107,7 +107,9 @@ export class Announcer {
       this.#told.set(key, { ...each, renewAt });
     }
     for (const { key, targets, log, ending } of before.values()) {
-      if (!ending || this.#told.has(key) || !fleet.pools.has(log.fields.pool)) continue;
+      // Without its class, a pool cannot tell whether its nodes are outdated.
+      const isKnown = fleet.pools.get(log.fields.pool)?.classState.kind === 'ready';
+      if (!ending || this.#told.has(key) || !isKnown) continue;
       const { reason, message, line } = ending;
       for (const target of targets) events.record(target, { type: 'Normal', reason, message });
       logger.info({ ...log.fields, detail: message }, line);

@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: 'A watch is down, and nothing is launched or removed on a stale view.'
       - alert: UpdraftPodsUnplaced
-        expr: updraft_pending_pods{state="unplaced"} > 0 and on (namespace, pod) updraft_leader == 1
+        expr: updraft_pending_pods{state="unplaced"} > 0 and ignoring (state) updraft_leader == 1
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -32,6 +32,44 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Nodes of pool {{ $labels.pool }} miss their deadline.'
+      # These drop the labels of the replica, so that a change of leader does not make a new alert.
+      - alert: UpdraftPoolPaused
+        expr: time() - min by (pool, what) (updraft_pool_paused_timestamp_seconds) > 4 * 3600
+        labels: { severity: warning }
+        annotations:
+          summary: 'Pool {{ $labels.pool }} has been paused ({{ $labels.what }}) for over 4 hours.'
+      - alert: UpdraftRollBlocked
+        expr: time() - min by (pool, reason) (updraft_pool_roll_blocked_timestamp_seconds{reason!~"Budget|Paused|Protected|DrainBlocked"}) > 3600
+        labels: { severity: warning }
+        annotations:
+          summary: 'Outdated nodes of pool {{ $labels.pool }} cannot be replaced: {{ $labels.reason }}.'
+      - alert: UpdraftRollOverdue
+        expr: time() - min by (pool, reason) (updraft_pool_roll_blocked_timestamp_seconds{reason=~"Budget|Paused|Protected|DrainBlocked"}) > 7 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: 'No outdated node of pool {{ $labels.pool }} has been replaced for a week: {{ $labels.reason }}.'
+      - alert: UpdraftBreakerTripped
+        expr: max by (pool, kind) (updraft_pool_tripped_breakers{kind!~"shape|gang"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The {{ $labels.kind }} breaker of pool {{ $labels.pool }} has tripped.'
+      - alert: UpdraftOfferingsBarred
+        expr: max by (pool, kind) (updraft_pool_tripped_breakers{kind=~"shape|gang"}) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: 'Failed launches have barred some offerings of pool {{ $labels.pool }} for an hour.'
+      - alert: UpdraftDrainBlocked
+        expr: time() - min by (pool, cause) (updraft_pool_drain_blocked_timestamp_seconds{cause!~"DoNotDisrupt|Job|Gang|NoOwner|Terminating|Paused"}) > 15 * 60
+        labels: { severity: warning }
+        annotations:
+          summary: 'A drain in pool {{ $labels.pool }} has been blocked for over 15 minutes: {{ $labels.cause }}.'
+      - alert: UpdraftDrainOverdue
+        expr: time() - min by (pool, cause) (updraft_pool_drain_blocked_timestamp_seconds{cause=~"DoNotDisrupt|Job|Gang|NoOwner|Terminating|Paused"}) > 6 * 3600
+        labels: { severity: warning }
+        annotations:
+          summary: 'A drain in pool {{ $labels.pool }} has waited for over 6 hours: {{ $labels.cause }}.'
       - alert: UpdraftControllerErrors
         expr: sum by (controller) (rate(updraft_reconcile_seconds_count{outcome="error"}[10m])) > 0
         for: 20m

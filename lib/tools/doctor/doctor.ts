@@ -2,6 +2,7 @@ import { Deployments } from '../../kube/builtin-types.ts';
 import { hasStatus, isNotFound } from '../../kube/errors.ts';
 import { NAME } from '../../kube/installation.ts';
 import { describeError } from '../../runtime/logger.ts';
+import { checkDrains, checkOfPools, diagnoseBreakers, diagnosePauses, diagnoseRolls } from './activity.ts';
 import { checkAzure } from './azure/checks.ts';
 import { checkCertificates } from './certificates.ts';
 import { checkDefinitions } from './definitions.ts';
@@ -43,6 +44,10 @@ const CHECKS: Record<string, (installation: Examined) => Promise<Diagnosis[]>> =
   certificates: checkCertificates,
   extender: checkExtender,
   pools: checkPools,
+  pauses: checkOfPools(diagnosePauses),
+  rolls: checkOfPools(diagnoseRolls),
+  breakers: checkOfPools(diagnoseBreakers),
+  drains: checkDrains,
   overlays: checkOverlays,
   autoscalers: checkAutoscalers,
 };
