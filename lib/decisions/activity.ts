@@ -135,7 +135,7 @@ function rollOf(fleet: Fleet, state: PoolState): PoolRoll | undefined {
     deletedAt && !isConsolidation(retirement) ? retirement : outdatedNodes(fleet).get(uid);
   const outdated = own.filter(causeOf);
   if (outdated.length === 0) return undefined;
-  const reasons = [...new Set(outdated.map((claim) => causeOf(claim)?.reason))].sort().join(', ');
+  const reasons = [...new Set(outdated.flatMap((claim) => causeOf(claim)?.reason ?? []))].sort().join(', ');
   const replacing = outdated.filter(isLeaving).length;
   const held = whyRollIsHeld(fleet, state, outdated);
   return {
