@@ -2,6 +2,7 @@
 import { distance } from 'fastest-levenshtein';
 import { formatPath } from '../api/fields.ts';
 import { podSpec } from '../api/pod-schema.ts';
+import { getOrInsert } from '../model/grouped.ts';
 import { fieldAt, isMapping, listOf, type FieldPath } from './document.ts';
 import { KUBERNETES_FIELDS } from './kubernetes-fields.ts';
 
@@ -82,17 +83,29 @@ function respelt(key: string, names: Iterable<string>, most?: number): string | 
     .sort((a, b) => a.edits - b.edits)[0]?.name;
 }
 
-/** The scopes one level below. A list stands for its first item, and unless `isThorough`, only if it has one. */
-function* below(scope: Scope, isThorough: boolean): Generator<Scope> {
+const namesByModel = new Map<string, ReadonlySet<string>>();
+
+/** The names of a model's fields at any depth. */
+function namesUnder(model: string): ReadonlySet<string> {
+  const names = (): string[] =>
+    [...fieldsOf(model)].flatMap(([key, type]) => [key, ...namesUnder(modelIn(type))]);
+  return getOrInsert(namesByModel, model, () => new Set(names()));
+}
+
+/**
+ * The scopes one level below that lead to a field named `sought`. A list stands for its first item, which must exist
+ * unless the field is one that changes a plan.
+ */
+function* below(scope: Scope, sought: string): Generator<Scope> {
   for (const [key, type] of fieldsOf(scope.model)) {
     const model = modelIn(type);
-    if (!MODELS.has(model) || type.endsWith('{}')) continue;
+    if (!namesUnder(model).has(sought) || type.endsWith('{}')) continue;
     // Only a Node's status is written by hand, and amounts are far more often meant for a container than for its pod.
     if (key === 'status' ? scope.model !== 'V1Node' : key === 'resources' && scope.model === 'V1PodSpec')
       continue;
     const value = fieldAt(scope.value, key);
     if (type === model) yield { model, value, path: [...scope.path, key] };
-    else if (isThorough || listOf(value).length > 0)
+    else if (PLACED_FIELDS.has(sought) || listOf(value).length > 0)
       yield { model, value: listOf(value)[0], path: [...scope.path, key, 0] };
   }
 }
@@ -104,7 +117,7 @@ function placeOf(key: string, value: unknown, start: Scope): FieldPath | undefin
   let ring = [start];
   for (let levels = 1; ring.length > 0 && (isPlaced || levels <= NEARBY); levels++) {
     ring = ring
-      .flatMap((scope) => [...(scope.parent ? [scope.parent] : []), ...below(scope, isPlaced)])
+      .flatMap((scope) => [...(scope.parent ? [scope.parent] : []), ...below(scope, key)])
       .filter(({ path }) => !seen.has(formatPath(path)) && seen.add(formatPath(path)));
     const homes = ring.filter(({ model }) => {
       const type = fieldsOf(model).get(key);
