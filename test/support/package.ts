@@ -5,10 +5,15 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 
-/** What a program prints. It runs as from a user's shell, without what `npm test` adds to PATH. */
-export async function run(cwd: string, program: string, ...args: string[]) {
+/** The environment of a user's shell, without what `npm test` adds to PATH. */
+export function shellEnvironment() {
   const path = (process.env.PATH ?? '').split(':').filter((folder) => !folder.includes('node_modules'));
-  const env = { ...process.env, PATH: path.join(':'), NODE_PATH: '' };
+  return { ...process.env, PATH: path.join(':'), NODE_PATH: '' };
+}
+
+/** What a program prints when it is run from such a shell. */
+export async function run(cwd: string, program: string, ...args: string[]) {
+  const env = shellEnvironment();
   return (await promisify(execFile)(program, args, { cwd, env, maxBuffer: 2 ** 26 })).stdout;
 }
 
