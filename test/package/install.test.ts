@@ -27,7 +27,10 @@ function start(cwd, bin, ...args) {
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
   const ended = once(child, 'close');
-  onTestFinished(async () => void (child.kill('SIGINT') && (await ended)));
+  onTestFinished(async () => {
+    child.kill('SIGINT');
+    await ended;
+  });
   return async (pattern) => {
     const isDone = (text) => pattern.test(text) || child.exitCode !== null;
     expect(await until(String(pattern), () => output, isDone, { timeout: 600_000 })).toMatch(pattern);
