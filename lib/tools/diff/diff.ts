@@ -20,7 +20,7 @@ import { driftOf } from '../../fleet/outdated.ts';
 import { removalsArePaused } from '../../fleet/pools.ts';
 import type { Source } from '../../manifests/document.ts';
 import { rawObjects, type RawObject } from '../../manifests/objects.ts';
-import { InputError } from '../../manifests/problems.ts';
+import { collectWarnings, InputError } from '../../manifests/problems.ts';
 import { changedFields } from '../../model/changed-fields.ts';
 import { compareText } from '../../model/digest.ts';
 import { fieldsThatMayDrift } from '../../providers/written-parts.ts';
@@ -171,9 +171,10 @@ export async function diffFleet(
   const edits = editsOf(cluster, edited);
   const classes = await classStates(target, edits);
   const before = editedFleet(cluster, target.fleet, { pools: [], overlays: [] }, classes.before);
+  const slips = collectWarnings();
   const after = withDaemonSets(
     editedFleet(cluster, before, edits, classes.after),
-    changedDaemonSets(before, others),
+    changedDaemonSets(before, others, slips.warn),
   );
   const doubts = [...classes.doubts, ...(await referenceDoubts(target, others, namespace))];
   const { replaced, alreadyOutdated, spared, inDoubt } = impactOf(
@@ -232,6 +233,7 @@ export async function diffFleet(
       ]),
     ),
     warnings: [
+      ...slips.collected(),
       ...(target.notes ?? []),
       ...classes.notes,
       ...poolNotes(before, after, edits),

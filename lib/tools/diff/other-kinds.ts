@@ -3,11 +3,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Fleet } from '../../fleet/fleet.ts';
 import { Host } from '../../fleet/host.ts';
 import type { Doubt } from '../../fleet/outdated.ts';
-import { conform } from '../../manifests/conform.ts';
+import { checkObject } from '../../manifests/check-object.ts';
 import { daemonSet } from '../../manifests/core-schemas.ts';
 import { fieldAt, isMapping } from '../../manifests/document.ts';
 import type { RawObject } from '../../manifests/objects.ts';
-import { InputError } from '../../manifests/problems.ts';
+import type { Warn } from '../../manifests/problems.ts';
 import { ownerId, recordWithShape, type PodRecord } from '../../model/pod-record.ts';
 import { daemonShape } from '../../model/pod-shape.ts';
 import { runsDaemon } from '../../planner/daemons.ts';
@@ -18,13 +18,15 @@ import type { DiffTarget } from './dump.ts';
 const isDaemonSet = ({ kind, group }: RawObject): boolean => kind === 'DaemonSet' && group === 'apps';
 
 /** The DaemonSets that are new, or whose pods would ask for other room than they have. */
-export function changedDaemonSets({ daemonSets }: Fleet, objects: readonly RawObject[]): NamedShape[] {
-  return objects.filter(isDaemonSet).flatMap(({ value, origin }) => {
-    const result = conform(daemonSet, value);
-    if (result.kind === 'invalid')
-      throw new InputError(result.faults.map(({ path, message }) => origin.remark(path, message)));
-    const shape = daemonShape(result.value as Parameters<typeof daemonShape>[0]);
-    const id = `${shape.namespace}/${result.value.metadata.name}`;
+export function changedDaemonSets(
+  { daemonSets }: Fleet,
+  objects: readonly RawObject[],
+  warn: Warn,
+): NamedShape[] {
+  return objects.filter(isDaemonSet).flatMap((raw) => {
+    const written = checkObject(daemonSet, raw, warn);
+    const shape = daemonShape(written as Parameters<typeof daemonShape>[0]);
+    const id = `${shape.namespace}/${written.metadata.name}`;
     const stored = daemonSets.find((each) => each.id === id)?.shape;
     const isSame = (['requests', 'nodeTerms', 'tolerations'] as const).every((field) =>
       isDeepStrictEqual(stored?.[field], shape[field]),
