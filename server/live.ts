@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { KubeConfig } from '@kubernetes/client-node';
 import type { Command } from 'commander';
+import type { Fleet } from '../lib/fleet/fleet.ts';
 import { Cluster, readClusterOnce } from '../lib/fleet/live/cluster.ts';
 import type { KubeClient } from '../lib/kube/client.ts';
 import { connectWith, dialledBy, loadKubeConfig } from '../lib/kube/connect.ts';
@@ -13,7 +14,6 @@ import { createLogger } from '../lib/runtime/logger.ts';
 import type { PodQuery } from '../lib/tools/explain/find-pod.ts';
 import { explainFromCluster } from '../lib/tools/explain/from-cluster.ts';
 import type { Explanation } from '../lib/tools/explain/verdicts.ts';
-import { statusOf, type Status } from '../lib/tools/status/status.ts';
 import { givenFacts, type LiveOptions } from './cluster-flags.ts';
 import { createProviders } from './providers.ts';
 
@@ -63,14 +63,18 @@ export function explainLive(query: PodQuery, options: LiveOptions): Promise<Expl
 
 const REFRESH = 2 * SECOND;
 
-export function readStatus(options: LiveOptions): Promise<Status> {
-  return withCluster(options, ({ cluster }) => statusOf(cluster.snapshot(options.scope), options.scope));
+/** Makes a report from a fleet. `stale` says that a watch is broken. */
+export type FleetReader<T> = (fleet: Fleet, stale: boolean) => Promise<T>;
+
+export function readStatus<T>(options: LiveOptions, read: FleetReader<T>): Promise<T> {
+  return withCluster(options, ({ cluster }) => read(cluster.snapshot(options.scope), false));
 }
 
 /** Follows the cluster through watches, and outlasts their failures, until `stop` aborts. */
-export function watchStatus(
+export function watchStatus<T>(
   options: LiveOptions,
-  show: (status: Status) => void,
+  read: FleetReader<T>,
+  show: (status: T) => void,
   stop: AbortSignal,
 ): Promise<void> {
   return withConnection(options, async ({ client, providers }) => {
@@ -83,7 +87,7 @@ export function watchStatus(
     try {
       for (await sleep(clock, REFRESH, signal); !signal.aborted; await sleep(clock, REFRESH, signal)) {
         if (!cluster.synced || !cluster.pools.settled) continue;
-        show(await statusOf(cluster.snapshot(options.scope), options.scope, !cluster.fresh));
+        show(await read(cluster.snapshot(options.scope), !cluster.fresh));
       }
     } finally {
       done.abort();

@@ -235,6 +235,36 @@ test("launching, balloons, advertising, drift and consolidation need no more tha
   expect(await denied()).toEqual(deniedAtStart);
 });
 
+test("under the chart's roles, the history, the evicted pod and the bill tell what happened", async () => {
+  const kubeconfig = `--kubeconfig=${await kubeconfigOf(sandbox)}`;
+  const updraft = async (...args) =>
+    (await promisify(execFile)(process.execPath, [UPDRAFT, ...args, kubeconfig])).stdout;
+  const { entries, warnings, completeSince } = JSON.parse(
+    await updraft('history', 'default-1', '--output=json'),
+  );
+  expect([warnings, completeSince]).toEqual([[], expect.any(String)]);
+  expect(entries).toMatchObject([
+    { event: 'launch', reason: 'PendingPods', hourlyPrice: 1 },
+    { event: 'removal', reason: 'Drifted', evictedPods: [expect.stringContaining('default/web-')] },
+  ]);
+  await fleet.event('Evicted', new RegExp(`node ${entries[1].node}. Drifted: `));
+  expect(await updraft('status', '--by=app')).toMatch(/^web +1 +\$0\.\d{4}\/h/m);
+  const scrapes = replicas.map(async ({ health }) =>
+    (await fetch(`http://${LOOPBACK}:${health}/metrics`)).text(),
+  );
+  const counting = (await Promise.all(scrapes)).map((text) => text.includes('updraft_cost_dollars_total{'));
+  expect(counting.filter(Boolean)).toHaveLength(1);
+  writeFileSync(
+    (
+      await Promise.all([
+        updraft('history'),
+        updraft('history', 'default-1'),
+        updraft('status', '--by=namespace'),
+      ])
+    ).join('----\n') + (await fleet.event('Evicted')),
+  );
+});
+
 test('no call fails while two replicas change their authority and the chart is applied again', async () => {
   const hangUp = await startService();
   const secret = async () => (await sandbox.client.get(Secrets, { namespace, name: 'updraft-tls' })).data;

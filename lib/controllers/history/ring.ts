@@ -130,7 +130,10 @@ export class HistoryRing {
     const page = await client.get(ConfigMaps, { name, namespace });
     if (!page) return undefined;
     const { problem } = decodePage(page);
-    if (problem) return void this.#leaveAlone(name, problem);
+    if (problem) {
+      this.#leaveAlone(name, problem);
+      return undefined;
+    }
     return {
       name,
       resourceVersion: page.metadata?.resourceVersion,

@@ -87,8 +87,16 @@ export class HistoryWriter {
     const { providerId, pool, instanceType, zone, capacityType, launchedAt } = machine;
     this.#add({
       type: 'removal',
-      ...{ id: historyIdOf(providerId), claim: machine.claim.name, node: null, pool, providerID: providerId },
-      ...{ instanceType, zone, capacityType, hourlyPrice: null, launchedAt: Math.round(launchedAt) || 0 },
+      id: historyIdOf(providerId),
+      claim: machine.claim.name,
+      node: null,
+      pool,
+      providerID: providerId,
+      instanceType,
+      zone,
+      capacityType,
+      hourlyPrice: null,
+      launchedAt: Math.round(launchedAt) || 0,
       at: this.#deps.clock.now(),
       removal: shortened(cause),
     });

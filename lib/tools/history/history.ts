@@ -75,7 +75,16 @@ function entriesOf(machine: MachineFacts | Removal, evicted: Iterable<string>, n
   const hours = Math.max(0, (end?.at ?? now) - machine.launchedAt) / HOUR;
   const launchedAt = timestamp(machine.launchedAt);
   const facts = {
-    ...{ id, claim, node, pool, providerID, instanceType, zone, capacityType, hourlyPrice, launchedAt },
+    id,
+    claim,
+    node,
+    pool,
+    providerID,
+    instanceType,
+    zone,
+    capacityType,
+    hourlyPrice,
+    launchedAt,
     priceIsGuess: machine.priceIsGuess ?? false,
     removedAt: end ? timestamp(end.at) : null,
     totalCost: hourlyPrice === null ? null : roundPrice(hourlyPrice * hours),

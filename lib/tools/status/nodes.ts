@@ -1,19 +1,17 @@
 import { findCondition } from '../../api/conditions.ts';
 import { isLeaving, type ClaimRecord } from '../../capacity/claim-record.ts';
 import { countOfDriver } from '../../capacity/predicted-devices.ts';
-import { shareOfNode } from '../../capacity/prices.ts';
 import { whyNotReady } from '../../capacity/readiness.ts';
+import { sharesOfNode, type NodeShares } from '../../fleet/cost-shares.ts';
 import { keptFor } from '../../fleet/expected.ts';
 import { hostOf, type Fleet } from '../../fleet/fleet.ts';
 import type { Host } from '../../fleet/host.ts';
 import { outdatedNodes } from '../../fleet/outdated.ts';
 import { pricesOf } from '../../fleet/prices.ts';
 import { IMPLICIT_RESOURCE_PREFIX } from '../../model/device-claims.ts';
-import type { Device, PublishedDevice } from '../../model/devices.ts';
 import { Label } from '../../model/labels.ts';
 import { roundPrice } from '../../model/money.ts';
-import type { PodRecord } from '../../model/pod-record.ts';
-import { isDevice, isHugepages, sum, type Resources } from '../../model/resources.ts';
+import { isDevice, isHugepages, type Resources } from '../../model/resources.ts';
 import { timestamp } from '../../runtime/clock.ts';
 
 /** Dollars an hour. */
@@ -24,13 +22,13 @@ export interface CostSplit {
   readonly idle: number;
 }
 
-const NO_COST: CostSplit = { used: 0, balloon: 0, booting: 0, idle: 0 };
-
-/** For a running node. `all` is `work` and the balloons together. */
-export function splitCost(price: number, allocatable: Resources, work: Resources, all: Resources): CostSplit {
-  const used = roundPrice(price * shareOfNode(work, allocatable));
-  const taken = roundPrice(price * shareOfNode(all, allocatable));
-  return { used, balloon: roundPrice(taken - used), booting: 0, idle: roundPrice(price - taken) };
+function splitCost(price: number, { balloon, booting, idle }: NodeShares<unknown>): CostSplit {
+  const rest = {
+    balloon: roundPrice(price * balloon),
+    booting: roundPrice(price * booting),
+    idle: roundPrice(price * idle),
+  };
+  return { used: Math.max(0, roundPrice(price - rest.balloon - rest.booting - rest.idle)), ...rest };
 }
 
 export function sumOfSplits(splits: readonly CostSplit[]): CostSplit {
@@ -113,16 +111,6 @@ function deviceCounts(
   return [...resources, ...drivers];
 }
 
-const byDriver = (devices: readonly Device[]): Resources =>
-  sum(devices.map(({ driver }) => ({ [driver]: 1 })));
-
-/** How many of each DRA driver's devices these pods have, so that a node whose GPUs are all claimed is not idle. */
-function devicesHeld({ dra }: Fleet, host: Host | undefined, pods: readonly PodRecord[]): Resources {
-  const isHeld = ({ id }: PublishedDevice): boolean =>
-    pods.some(({ uid }) => dra?.allocated.get(id)?.allocation?.consumers.includes(uid));
-  return byDriver(host?.devices.published.filter(isHeld) ?? []);
-}
-
 function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, fleet: Fleet): NodeStatus {
   const prices = pricesOf(fleet);
   const name = host?.node.name ?? claim?.name ?? '';
@@ -132,8 +120,6 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
   const keeper = claim && keptFor(fleet, claim);
   const allocatable = host?.view.allocatable ?? claim?.shape.allocatable ?? {};
   const pods = host?.pods ?? [];
-  const working = pods.filter(({ balloonUid }) => !balloonUid);
-  const work = sum(working.map(({ shape }) => shape.requests));
   const requested = host?.used ?? {};
   return {
     name,
@@ -147,15 +133,10 @@ function nodeStatus(claim: ClaimRecord | undefined, host: Host | undefined, flee
     outdated: (claim && outdatedNodes(fleet).get(claim.uid)) ?? null,
     hourlyPrice: price ?? null,
     priceIsGuess: claim?.shape.priceUnknown ?? false,
-    cost:
-      state === 'booting'
-        ? { ...NO_COST, booting: price ?? 0 }
-        : splitCost(
-            price ?? 0,
-            { ...allocatable, ...byDriver(host?.devices.published ?? []) },
-            { ...work, ...devicesHeld(fleet, host, working) },
-            { ...requested, ...devicesHeld(fleet, host, pods) },
-          ),
+    cost: splitCost(
+      price ?? 0,
+      sharesOfNode(fleet.dra, { claim, host }, () => 'any'),
+    ),
     pods: pods.length,
     allocatable,
     requested,

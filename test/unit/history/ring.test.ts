@@ -19,18 +19,17 @@ function linesFor(number, at) {
   const id = random('id', 12);
   const zone = `us-east-1${'abc'[number % 3]}`;
   const removal = {
-    ...{
-      type: 'removal',
-      id,
-      claim: `ci-${number}`,
-      node: `ip-10-0-${octet('a')}-${octet('b')}.ec2.internal`,
-      pool: 'ci',
-    },
-    ...{
-      providerID: `aws:///${zone}/i-${random('i', 17)}`,
-      instanceType: `m${5 + (octet('t') % 3)}i.${2 << (number % 3)}xlarge`,
-    },
-    ...{ zone, capacityType: 'spot', hourlyPrice: octet('p') / 1000, launchedAt: at - octet('l') * 1000 },
+    type: 'removal',
+    id,
+    claim: `ci-${number}`,
+    node: `ip-10-0-${octet('a')}-${octet('b')}.ec2.internal`,
+    pool: 'ci',
+    providerID: `aws:///${zone}/i-${random('i', 17)}`,
+    instanceType: `m${5 + (octet('t') % 3)}i.${2 << (number % 3)}xlarge`,
+    zone,
+    capacityType: 'spot',
+    hourlyPrice: octet('p') / 1000,
+    launchedAt: at - octet('l') * 1000,
     launch: { reason: 'PendingPods', message: `for ${pod('x')}, ${pod('y')}, ${pod('z')} and 4 more` },
     at: at + octet('ms'),
     removal: {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { splitCost } from '../../../lib/tools/status/nodes.ts';
+import { sharesOfNode } from '../../../lib/fleet/cost-shares.ts';
 import { statusOf } from '../../../lib/tools/status/status.ts';
 import { screenful, statusText } from '../../../lib/tools/status/text.ts';
 import { overlay } from '../../support/builders.ts';
@@ -8,9 +8,11 @@ import { createWorld, FUSE, launchedFor } from '../controllers/world.ts';
 const read = ({ cluster }) => statusOf(cluster.snapshot('all'), 'all');
 
 test('splits a price by the scarcest resource', () => {
-  const room = { cpu: 8, memory: 32, pods: 1 };
-  const split = splitCost(4, room, { cpu: 2, memory: 4, pods: 1 }, { cpu: 3, memory: 24, pods: 2 });
-  expect(split).toEqual({ used: 1, balloon: 2, booting: 0, idle: 1 });
+  const pods = [{ shape: { requests: { cpu: 2, memory: 4, pods: 1 } } }, { balloonUid: 'b' }];
+  const view = { allocatable: { cpu: 8, memory: 32, pods: 1 } };
+  const host = { pods, view, devices: { published: [] }, used: { cpu: 3, memory: 24, pods: 2 } };
+  const shares = sharesOfNode(undefined, { host }, () => 'app');
+  expect(shares).toEqual({ owners: [['app', 0.25]], balloon: 0.5, booting: 0, idle: 0.25 });
 });
 
 test('a node is booting cost until its device is reported, and then used and idle', async () => {
