@@ -49,8 +49,9 @@ const measure = (browser, nodes) =>
     const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
     try {
       const [line] = await Promise.race([once(createInterface(command.stdout), 'line'), ended]);
+      if (typeof line !== 'string') throw new Error('status --web ended before it printed its address');
       await page.goto(/http\S+/.exec(line)[0]);
-      await page.waitForSelector('#node-table');
+      await page.waitForSelector('#node-table', { timeout: 120_000 });
       const [seen] = await Promise.all([
         page.evaluate(browse, SECONDS),
         api.call('churn', EVENTS_A_SECOND, SECONDS),

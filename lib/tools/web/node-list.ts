@@ -107,13 +107,13 @@ function deviceReport(
 }
 
 /** A row shows how much of a device is requested, unless some is missing. Pods claim DRA devices, and request none. */
-function deviceLine(node: NodeStatus, device: NodeStatus['devices'][number]): Markup {
+function deviceLine(node: NodeStatus, balloons: Resources, device: NodeStatus['devices'][number]): Markup {
   const { name, promised, reported } = device;
   const label = markup`<span title="${name}">${name.slice(name.indexOf('/') + 1)}</span>`;
   if (reported < promised || !(name in node.allocatable))
     return markup`<small>${deviceReport(node, device)} ${label} reported</small>`;
-  const requested = node.requested[name] ?? 0;
-  return markup`<small>${meter(reported, { used: requested })}${roundedAmount(name, requested)} of ${roundedAmount(name, reported)} ${label}</small>`;
+  const [requested, balloon] = [node.requested[name] ?? 0, balloons[name] ?? 0];
+  return markup`<small>${meter(reported, { used: requested - balloon, balloon })}${roundedAmount(name, requested)} of ${roundedAmount(name, reported)} ${label}</small>`;
 }
 
 function row(overview: Overview, node: NodeStatus, selected: string): Markup {
@@ -124,7 +124,7 @@ function row(overview: Overview, node: NodeStatus, selected: string): Markup {
   const listed = devices
     .toSorted((a, b) => Number(b.reported < b.promised) - Number(a.reported < a.promised))
     .slice(0, MOST_DEVICES_IN_A_ROW)
-    .map((each) => deviceLine(node, each));
+    .map((each) => deviceLine(node, balloons, each));
   const unlisted = devices.length - listed.length;
   return markup`<tr id="row-${key}" data-node="${key}" aria-current="${String(key === selected)}">
 <td>${nodeButton(`node-${key}`, key, name)}<small>${facts.filter(Boolean).join(' · ')}</small></td>

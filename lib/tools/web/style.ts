@@ -125,6 +125,7 @@ pattern rect:first-child { opacity: .55; }
   #node-table tr { display: grid; grid-template-columns: 1fr 1fr; gap: 0 14px; padding: 8px; border-top: 1px solid var(--line); }
   #node-table td:nth-child(n) { padding: 0; border: 0; }
   #node-table td:nth-child(2) { text-align: right; }
+  #node-table td:nth-child(5) { margin-right: -70px; }
   #node-table td:last-child { grid-column: 2; }
   #node-table td:nth-child(3) small::before { content: 'CPU '; }
   #node-table td:nth-child(4) small::before { content: 'Memory '; }
