@@ -1,4 +1,5 @@
-import { expiryProblem, fixedPoolWarnings, unlimitedWarning } from '../lib/api/node-pool.ts';
+import { loopsIn } from '../lib/admission/loops.ts';
+import { expiryProblem, fixedPoolWarnings, NodePools, unlimitedWarning } from '../lib/api/node-pool.ts';
 import { isCapped } from '../lib/capacity/node-group.ts';
 import { fileEnvironment } from '../lib/manifests/environment.ts';
 import { fleetFrom, readingOf, type Reading } from '../lib/manifests/fleet.ts';
@@ -48,6 +49,7 @@ export async function readPools(
     const expiry = expiryProblem(pool);
     // Only a warning, since the file may be a copy of a pool that a cluster already holds.
     if (expiry) warn(() => `pool ${pool.metadata.name}: ${expiry}`);
+    for (const loop of loopsIn(NodePools, pool)) warn(() => `pool ${pool.metadata.name}: ${loop}`);
     for (const warning of fixedPoolWarnings(pool)) warn(() => warning);
   }
   const settings = {

@@ -186,7 +186,8 @@ export async function diffFleet(
 
   const plannable = replaced.filter(({ claim }) => !hasNoTypes(after, claim.pool));
   const { kept, ...outcome } = await rollOutcome(before, after, plannable);
-  const [budgets, full] = [new Budgets(after), await fullPools(after, plannable)];
+  const movable = plannable.filter(({ claim }) => !kept.has(claim.uid));
+  const [budgets, full] = [new Budgets(after), await fullPools(after, movable)];
   function heldBy({ claim, cause }: AffectedNode): string | undefined {
     const state = after.pools.get(claim.pool);
     if (!state) return undefined;
@@ -214,6 +215,10 @@ export async function diffFleet(
     ...(replaced.length > 0 ? [describeReplacement(replaced)] : []),
     ...(inDoubt.length > 0 ? [describeDoubt(inDoubt)] : []),
   ];
+  const resizesBlindly = edits.pools.some(
+    ({ metadata: { name }, spec }) =>
+      hasNoTypes(after, name) && spec.replicas !== before.pools.get(name)?.pool.spec.replicas,
+  );
   const hasBalloons = edited.some(({ kind }) => kind.namespaced);
   return {
     summary: `This change ${sentences.join('. It also ') || 'replaces no node'}.`,
@@ -222,7 +227,7 @@ export async function diffFleet(
       .sort(byName),
     evictions: evictionsOf(replaced),
     ...outcome,
-    hourlyCost: plannable.length < replaced.length ? null : outcome.hourlyCost,
+    hourlyCost: plannable.length < replaced.length || resizesBlindly ? null : outcome.hourlyCost,
     unknown: inDoubt.map((each) => ({ ...brief(each), field: each.cause.message })).sort(byName),
     alreadyOutdated: alreadyOutdated.map(row).sort(byName),
     spared: spared.map(nameOf).sort(compareText),

@@ -17,9 +17,12 @@ import type { DiffTarget } from './dump.ts';
 
 const isDaemonSet = ({ kind, group }: RawObject): boolean => kind === 'DaemonSet' && group === 'apps';
 
-/** The DaemonSets that are new, or whose pods would ask for other room than they have. */
+/**
+ * The DaemonSets that are new, or whose pods would ask for other room than they have. One with a raised priority is
+ * left out, since the scheduler makes room for its pods by preemption, and no node is replaced.
+ */
 export function changedDaemonSets(
-  { daemonSets }: Fleet,
+  { daemonSets, lookups }: Fleet,
   objects: readonly RawObject[],
   warn: Warn,
 ): NamedShape[] {
@@ -31,7 +34,12 @@ export function changedDaemonSets(
     const isSame = (['requests', 'nodeTerms', 'tolerations'] as const).every((field) =>
       isDeepStrictEqual(stored?.[field], shape[field]),
     );
-    return isSame ? [] : [{ id, shape }];
+    const className = fieldAt(raw.value, 'spec', 'template', 'spec', 'priorityClassName');
+    const priority = typeof className === 'string' ? lookups.priorityClasses.get(className) : undefined;
+    const preempts = priority
+      ? priority.value > 0 && priority.preemptionPolicy !== 'Never'
+      : String(className).startsWith('system-');
+    return isSame || preempts ? [] : [{ id, shape }];
   });
 }
 

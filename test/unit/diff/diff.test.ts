@@ -60,6 +60,11 @@ test.each([
   expect(cluster.nodes().filter((name) => /-[12]$/.test(name))).toEqual([]);
 });
 
+test('a DaemonSet that preempts needs no new node', async () => {
+  const critical = daemonSet('agent', { cpu: 1 }, { priorityClassName: 'system-node-critical' });
+  expect((await diffOn(await running(), [critical])).replaced).toEqual([]);
+});
+
 describe('the files are applied as kubectl would', () => {
   const labelled = pool('default', { labels: { team: 'a' } });
 

@@ -62,7 +62,8 @@ function scenario(dice) {
   return { setup: [catalog(types(1)), nodeClass(), main(), fixed(2), ...agent, ...apps.flat()], changes };
 }
 
-test.each(Array.from({ length: SEEDS }, (_, seed) => seed))('seed %i', async (seed) => {
+// In seed 149, some nodes of a pool must stay while another can go.
+test.each([...new Set([...Array(SEEDS).keys(), 149])])('seed %i', async (seed) => {
   const dice = seeded(`diff-${seed}`);
   const { setup, changes } = scenario(dice);
   const change = changes[seed % changes.length];
