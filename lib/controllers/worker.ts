@@ -12,7 +12,7 @@ import { claimLifecycle } from './claims/lifecycle.ts';
 import { groupMembers } from './claims/members.ts';
 import { claimedNodes } from './claims/nodes.ts';
 import { runController } from './controller.ts';
-import { costMeter } from './cost-meter.ts';
+import { dollarCounters } from './dollar-counters.ts';
 import {
   consolidation,
   disruptionQueue,
@@ -80,7 +80,7 @@ export async function runWorker(
     advertising(services),
     learning(services),
     otherAutoscalers(services, scope),
-    ...(skipsStatuses ? [] : [costMeter(services), statuses(services)]),
+    ...(skipsStatuses ? [] : [dollarCounters(services), statuses(services)]),
   ];
   const running = Promise.all(controllers.map((controller) => runController(services, controller)));
   await Promise.all([running, history?.run(signal, running)]);

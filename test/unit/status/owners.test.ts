@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { sharesOfNode } from '../../../lib/fleet/cost-shares.ts';
-import { MOST_COST_SERIES } from '../../../lib/controllers/cost-meter.ts';
+import { MOST_COST_SERIES } from '../../../lib/controllers/dollar-counters.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
 import { costByOwner, costByOwnerText } from '../../../lib/tools/status/owners.ts';
 import { statusOf } from '../../../lib/tools/status/status.ts';

@@ -29,7 +29,11 @@ interface Series {
  * Counts dollars by pool and namespace. It works out the rates after a change, and adds rate × time then and at each
  * scrape. So it needs no timer, and a scrape reads nothing of the cluster.
  */
-export function costMeter({ clock, cluster, metrics }: Uses<'clock' | 'cluster' | 'metrics'>): Controller {
+export function dollarCounters({
+  clock,
+  cluster,
+  metrics,
+}: Uses<'clock' | 'cluster' | 'metrics'>): Controller {
   const { caches, hosts, pools, overlays } = cluster;
   const series = new Map<string, Series>();
   /** Any change to a node or its pods makes a new `Host`, so only those are split again. */
