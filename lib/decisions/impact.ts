@@ -8,7 +8,8 @@ import { workloadsOf } from '../fleet/host.ts';
 import { outdatedNodes, type Cause, type Doubt } from '../fleet/outdated.ts';
 import { removalsArePaused } from '../fleet/pools.ts';
 import { reschedulablePods } from '../fleet/state-nodes.ts';
-import type { PodRecord } from '../model/pod-record.ts';
+import { pushTo } from '../model/grouped.ts';
+import { cannotResume, type PodRecord } from '../model/pod-record.ts';
 import { Budgets } from './budgets.ts';
 
 export interface AffectedNode {
@@ -17,6 +18,8 @@ export interface AffectedNode {
   readonly evicted: readonly PodRecord[];
   /** It was outdated before, and the edit lifts the pause or the budget that kept it. */
   readonly isReleased?: boolean;
+  /** It is current, and goes because it shares a gang with this outdated node. */
+  readonly takenBy?: AffectedNode;
 }
 
 export interface Impact {
@@ -29,13 +32,47 @@ export interface Impact {
   readonly inDoubt: readonly AffectedNode[];
 }
 
+function hasDeadline({ pools }: Fleet, { pool }: ClaimRecord, cause: Cause): boolean {
+  const { terminationGracePeriod } = pools.get(pool)?.pool.spec.template.spec ?? {};
+  return canWait(cause) && cause.reason !== 'ScaledDown' && terminationGracePeriod !== undefined;
+}
+
 /** A drain waits for work that cannot resume, unless its pool sets a deadline. A balloon's pod is no one's work. */
 function evictedBy(fleet: Fleet, claim: ClaimRecord, cause: Cause): PodRecord[] {
   const host = hostOf(fleet, claim);
-  const { terminationGracePeriod } = fleet.pools.get(claim.pool)?.pool.spec.template.spec ?? {};
-  const takesAll = !canWait(cause) || (cause.reason !== 'ScaledDown' && terminationGracePeriod !== undefined);
+  const takesAll = !canWait(cause) || hasDeadline(fleet, claim, cause);
   const pods = takesAll ? workloadsOf(host) : reschedulablePods(host, cause, fleet.now);
   return pods.filter(({ balloonUid, deletedAt }) => !balloonUid && !deletedAt);
+}
+
+/** The current nodes that go with the replaced ones, so that a gang is broken only once. Only a deadline breaks one. */
+function takenAlong(fleet: Fleet, replaced: readonly AffectedNode[]): AffectedNode[] {
+  const due = replaced.filter(({ claim, cause }) => hasDeadline(fleet, claim, cause));
+  const gangsOn = (claim: ClaimRecord): string[] =>
+    workloadsOf(hostOf(fleet, claim)).flatMap((pod) => {
+      const { gang } = pod.shape;
+      return gang && !gang.implied && !pod.deletedAt && cannotResume(pod, fleet.now) ? gang.id : [];
+    });
+  const current = new Map<string, ClaimRecord[]>();
+  for (const claim of due.length > 0 ? fleet.claims : [])
+    if (!isLeaving(claim) && !outdatedNodes(fleet).has(claim.uid))
+      for (const id of gangsOn(claim)) pushTo(current, id, claim);
+  const taken = new Map<ClaimRecord, AffectedNode>();
+  // The list grows as it is walked, since a node that is taken along may run a second gang.
+  for (const node of current.size > 0 ? due : []) {
+    const takenBy = node.takenBy ?? node;
+    const cause = { ...node.cause, message: `it runs a gang together with ${takenBy.claim.name}` };
+    for (const id of gangsOn(node.claim)) {
+      for (const claim of current.get(id) ?? []) {
+        if (taken.has(claim) || !hasDeadline(fleet, claim, cause)) continue;
+        const other = { claim, cause, evicted: evictedBy(fleet, claim, cause), takenBy };
+        taken.set(claim, other);
+        due.push(other);
+      }
+      current.delete(id);
+    }
+  }
+  return [...taken.values()];
 }
 
 /** Whether the pool's pause or its budgets allow no removal for this reason just now. */
@@ -92,7 +129,7 @@ export function impactOf(
       if (subjects.length > 0) inDoubt.push(affected({ reason: 'Drifted', message: subjects.join('; ') }));
     }
   }
-  return { replaced, alreadyOutdated, spared, inDoubt };
+  return { replaced: [...replaced, ...takenAlong(after, replaced)], alreadyOutdated, spared, inDoubt };
 }
 
 export function evictionsOf(nodes: readonly AffectedNode[]): number {

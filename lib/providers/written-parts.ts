@@ -100,7 +100,7 @@ const WRITTEN: Readonly<Record<string, WrittenClass>> = {
   },
   ClusterAPINodeClass: {
     parts: (nodeClass) => ({ cluster: (nodeClass as ClusterApiNodeClass).spec.cluster }),
-    harmless: ['instanceType', 'maxPrice', 'machineTimeout'],
+    harmless: ['maxPrice', 'machineTimeout'],
   },
   // A group's owner rolls its machines.
   ClusterAPIGroupNodeClass: { parts: () => ({}), harmless: 'all' },
@@ -114,6 +114,11 @@ export function fieldsThatMayDrift(kind: string, stored: NodeClass | undefined, 
   return changedFields(stored?.spec, edited.spec).filter(
     (field) => field !== 'cachedImages' && !harmless.includes(field),
   );
+}
+
+/** A Cluster API class that names one type launches no other, and outdates the nodes of the others. */
+export function onlyTypeOf(kind: string, { spec }: NodeClass): string | undefined {
+  return kind === 'ClusterAPINodeClass' ? (spec as ClusterApiNodeClass['spec']).instanceType : undefined;
 }
 
 export interface WrittenChange {
@@ -133,9 +138,13 @@ export function writtenChange(kind: string, stored: NodeClass | undefined, edite
     const spec = { ...stored.spec, [field]: (edited.spec as Parts)[field] };
     return changedParts(before, revisionAs({ ...stored, spec } as NodeClass)).length > 0;
   };
+  const instanceType = fields.includes('instanceType') ? onlyTypeOf(kind, edited) : undefined;
   return {
-    revision: Object.fromEntries(Object.entries(after).filter(([part]) => changed.includes(part))),
-    lookedUp: fields.filter((field) => !showsInAPart(field)),
+    revision: {
+      ...Object.fromEntries(Object.entries(after).filter(([part]) => changed.includes(part))),
+      ...(instanceType !== undefined && revisionOf({ instanceType })),
+    },
+    lookedUp: fields.filter((field) => field !== 'instanceType' && !showsInAPart(field)),
   };
 }
 

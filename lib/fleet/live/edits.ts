@@ -1,4 +1,5 @@
 // The fleet as it would be once some objects were applied. The webhook's warning and `updraft diff` both read this.
+import { findCondition } from '../../api/conditions.ts';
 import { InstanceCatalogs, type InstanceCatalog } from '../../api/instance-catalog.ts';
 import type { Kind } from '../../api/kind.ts';
 import { NODE_CLASS_KINDS, nodeClassId, type NodeClass, type NodeClassRef } from '../../api/node-class.ts';
@@ -10,7 +11,7 @@ import { compileOverlays } from '../../capacity/overlay.ts';
 import { changedFields } from '../../model/changed-fields.ts';
 import { digest } from '../../model/digest.ts';
 import type { Resolution } from '../../providers/provider.ts';
-import { resolveLocally, writtenChange } from '../../providers/written-parts.ts';
+import { onlyTypeOf, resolveLocally, writtenChange } from '../../providers/written-parts.ts';
 import type { Fleet } from '../fleet.ts';
 import { Host } from '../host.ts';
 import type { Doubt } from '../outdated.ts';
@@ -86,6 +87,11 @@ function reshapedTypes({ storedCatalog, catalog }: ClassEdit): string[] {
     .map(({ name }) => name);
 }
 
+/** No node is outdated by a class that is not ready, so the edit that mends it also sets off the edits before it. */
+export function isStalled({ stored }: ClassEdit): boolean {
+  return findCondition(stored?.status?.conditions, 'Ready')?.status === 'False';
+}
+
 /** What an edit does to a class, as far as can be told with no call to a cloud. It may launch `instanceTypes`. */
 export function foreseeClass(
   edit: ClassEdit,
@@ -103,13 +109,14 @@ export function foreseeClass(
   const { revision, lookedUp } = writtenChange(ref.kind, stored, edited);
   const known = present.kind === 'ready' ? present : { bootProfile: '', revision: {} };
   const reshaped = reshapedTypes(edit);
-  const fields = lookedUp.map((field) => `spec.${field}`).join(', ');
+  const fields = isStalled(edit) ? 'spec' : lookedUp.map((field) => `spec.${field}`).join(', ');
+  const only = onlyTypeOf(ref.kind, edited);
   return {
     state: {
       ...known,
       kind: 'ready',
       nodeClass: edited,
-      instanceTypes,
+      instanceTypes: instanceTypes.filter(({ name }) => name === (only ?? name)),
       revision: { ...known.revision, ...revision },
     },
     doubts: [

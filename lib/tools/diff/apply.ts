@@ -33,21 +33,31 @@ function ownedFields(set: unknown): unknown {
     : true;
 }
 
-/**
- * What the last apply of this object set: by kubectl's annotation, or else by the field managers of a server-side
- * apply or of Helm. Only these fields are removed when a file leaves them out.
- */
-function lastApplied(stored: unknown): unknown[] {
-  const annotation = fieldAt(stored, 'metadata', 'annotations', LAST_APPLIED);
+/** Someone may have edited the annotation, so that it is no longer JSON. */
+function annotated(stored: unknown): unknown[] {
   try {
-    if (typeof annotation === 'string') return [JSON.parse(annotation)];
+    return [JSON.parse(String(fieldAt(stored, 'metadata', 'annotations', LAST_APPLIED)))];
   } catch {
-    // Someone has edited the annotation, and the field managers are the next best witness.
+    return [];
   }
-  return listOf(fieldAt(stored, 'metadata', 'managedFields'))
-    .filter((entry) => fieldAt(entry, 'operation') === 'Apply' || fieldAt(entry, 'manager') === 'helm')
+}
+
+/**
+ * What earlier applies of this object set, by kubectl's annotation and by the field managers of a server-side apply
+ * or of Helm. Only these fields are removed when a file leaves them out. A dump may have been taken without the
+ * managers, and then any field of the spec may have been applied.
+ */
+export function lastApplied(stored: unknown): unknown[] {
+  const [last, managers] = [annotated(stored), listOf(fieldAt(stored, 'metadata', 'managedFields'))];
+  if (last.length + managers.length === 0) return [{ spec: fieldAt(stored, 'spec') }];
+  const owned = managers
+    .filter(
+      (entry) =>
+        fieldAt(entry, 'operation') === 'Apply' || String(fieldAt(entry, 'manager')).startsWith('helm'),
+    )
     .filter((entry) => !fieldAt(entry, 'subresource') && fieldAt(entry, 'manager') !== 'updraft')
     .map((entry) => ownedFields(fieldAt(entry, 'fieldsV1')));
+  return [...last, ...owned];
 }
 
 /** kubectl's three-way merge for a custom resource. Mappings are merged, a list is replaced, and null removes a field. */

@@ -5,7 +5,7 @@ import { holds } from '../../api/conditions.ts';
 import { nodeClassId, type NodeClassRef } from '../../api/node-class.ts';
 import { builtinCatalog } from '../../capacity/builtin-catalog.ts';
 import { catalogTypes, findType, type InstanceType } from '../../capacity/instance-type.ts';
-import { classStateOf, foreseeClass, type ClassEdit, type Edits } from '../../fleet/live/edits.ts';
+import { classStateOf, foreseeClass, isStalled, type ClassEdit, type Edits } from '../../fleet/live/edits.ts';
 import type { Doubt } from '../../fleet/outdated.ts';
 import type { ClassState } from '../../fleet/pools.ts';
 import { inZonesOf } from '../../manifests/node-prices.ts';
@@ -98,7 +98,7 @@ export async function classStates(target: DiffTarget, edits: Edits): Promise<Cla
     const { ref, edited, catalog } = edit;
     const id = nodeClassId(ref);
     const present = before.get(id) ?? nodeClasses.get(ref);
-    const canAsk = !before.has(id) && (edited.spec.catalog === undefined || catalog);
+    const canAsk = (!before.has(id) || isStalled(edit)) && (edited.spec.catalog === undefined || catalog);
     const answer = canAsk ? await askProvider(target, edit).catch(describeError) : undefined;
     // A refusal is believed only from a provider that has shown it can answer.
     const isProven = [...(caches.nodeClasses.get(ref.kind)?.keys() ?? [])].some(
@@ -113,7 +113,7 @@ export async function classStates(target: DiffTarget, edits: Edits): Promise<Cla
       const foreseen = foreseeClass(edit, present, types);
       state = foreseen.state;
       doubts.push(...foreseen.doubts);
-      if (answer)
+      if (answer && !before.has(id))
         estimate(
           ref,
           typeof answer === 'string' ? answer : answer.kind === 'unusable' ? answer.message : '',

@@ -223,7 +223,7 @@ export async function diffFleet(
   return {
     summary: `This change ${sentences.join('. It also ') || 'replaces no node'}.`,
     replaced: replaced
-      .map((each) => ({ ...row(each), field: fieldOf(cluster, after, edits, each) }))
+      .map((each) => ({ ...row(each), field: fieldOf(cluster, after, edits, each.takenBy ?? each) }))
       .sort(byName),
     evictions: evictionsOf(replaced),
     ...outcome,
@@ -243,6 +243,11 @@ export async function diffFleet(
       ...classes.notes,
       ...poolNotes(before, after, edits),
       ...(edited.length === 0 ? ["The files hold no object of Updraft's."] : []),
+      ...(others.some(({ group }) => group?.startsWith('karpenter.'))
+        ? [
+            "Karpenter's objects are passed over. To preview them as Updraft's, convert them with updraft import.",
+          ]
+        : []),
       ...(hasBalloons
         ? ['A change to a Balloon replaces no node, and is not in the bill. Price it with updraft plan.']
         : []),

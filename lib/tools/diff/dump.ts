@@ -146,9 +146,9 @@ function asWhenTaken(fleet: Fleet): Fleet {
 function gapsOf({ caches }: Cluster): string[] {
   const namespaces = new Set(caches.pods.values().map(({ shape }) => shape.namespace));
   return [
-    ...(namespaces.size === 1 && [...caches.namespaces.values()].length === 0
+    ...(namespaces.size <= 1 && caches.claims.size > 0
       ? [
-          `Every pod of the dump is in namespace ${[...namespaces].join()}. If it was taken without -A, evictions are missing.`,
+          `The dump has no pod${[...namespaces].map((name) => ` outside namespace ${name}`).join()}. If it was taken without -A, evictions are missing.`,
         ]
       : []),
     ...(caches.podBudgets.size === 0 && caches.priorityClasses.size === 0

@@ -5,14 +5,14 @@ import { Host } from '../../fleet/host.ts';
 import type { Doubt } from '../../fleet/outdated.ts';
 import { checkObject } from '../../manifests/check-object.ts';
 import { daemonSet } from '../../manifests/core-schemas.ts';
-import { fieldAt, isMapping } from '../../manifests/document.ts';
+import { fieldAt, isMapping, listOf } from '../../manifests/document.ts';
 import type { RawObject } from '../../manifests/objects.ts';
 import type { Warn } from '../../manifests/problems.ts';
 import { ownerId, recordWithShape, type PodRecord } from '../../model/pod-record.ts';
 import { daemonShape } from '../../model/pod-shape.ts';
 import { runsDaemon } from '../../planner/daemons.ts';
 import type { NamedShape } from '../../planner/types.ts';
-import { plainValue } from './apply.ts';
+import { lastApplied, plainValue } from './apply.ts';
 import type { DiffTarget } from './dump.ts';
 
 const isDaemonSet = ({ kind, group }: RawObject): boolean => kind === 'DaemonSet' && group === 'apps';
@@ -67,8 +67,12 @@ export function withDaemonSets(fleet: Fleet, changed: readonly NamedShape[]): Fl
 /** Whether a class's spec refers to the object. A Secret counts by its name alone, so its content outdates nothing. */
 function refersTo(spec: unknown, kind: string, name: unknown): boolean {
   if (kind === 'ConfigMap') return fieldAt(spec, 'userDataFrom', 'configMapKeyRef', 'name') === name;
+  // A Cluster API class with no version follows the control plane's, which a Cluster's topology may set.
+  const cluster = fieldAt(spec, 'version') === undefined && fieldAt(spec, 'cluster', 'name');
+  if (cluster && (kind.endsWith('ControlPlane') || (kind === 'Cluster' && name === cluster))) return true;
   if (typeof spec !== 'object' || spec === null || !kind.endsWith('Template')) return false;
-  const isRef = fieldAt(spec, 'name') === name && (fieldAt(spec, 'kind') ?? kind) === kind;
+  const named = fieldAt(spec, 'templateName') ?? fieldAt(spec, 'name');
+  const isRef = named === name && (fieldAt(spec, 'kind') ?? kind) === kind;
   return isRef || Object.values(spec).some((inner) => refersTo(inner, kind, name));
 }
 
@@ -84,7 +88,15 @@ function isAsStored(written: unknown, stored: unknown): boolean {
   return Object.entries(written).every(([key, value]) => isAsStored(value, fieldAt(stored, key)));
 }
 
-/** The classes that read a ConfigMap or a template of the files, unless that is known to stay as it is. */
+/** Whether the file leaves out a field that an earlier apply set, which is then removed. */
+function dropsField(previous: unknown, written: unknown): boolean {
+  if (Array.isArray(previous)) return previous.some((each, at) => dropsField(each, listOf(written)[at]));
+  if (written === undefined) return previous !== undefined && previous !== null;
+  if (!isMapping(previous)) return false;
+  return Object.entries(previous).some(([key, value]) => dropsField(value, fieldAt(written, key)));
+}
+
+/** The classes that read an object of the files, unless that is known to stay as it is. */
 export async function referenceDoubts(
   { client, cluster }: DiffTarget,
   objects: readonly RawObject[],
@@ -107,7 +119,8 @@ export async function referenceDoubts(
         };
         const stored = await client.get(type, { namespace: home, name }).catch(() => undefined);
         const { spec, data, binaryData } = value;
-        if (!stored || !isAsStored(plainValue({ spec, data, binaryData }), stored))
+        const isCut = lastApplied(stored).some((each) => dropsField(fieldAt(each, 'spec'), spec));
+        if (!stored || isCut || !isAsStored(plainValue({ spec, data, binaryData }), stored))
           doubts.push({ ref: { kind: classKind, name: metadata.name }, subject: `${kind}/${name}` });
       }
     }

@@ -42,12 +42,15 @@ function purchases(fleet: Fleet): Plan {
   return fixed.complete(plan(fixed.snapshot, { bound: false }));
 }
 
+/** The moves of a finished roll include Jobs. Without them, the bill would fall as if the change had ended those Jobs. */
 export function successionOf(
   fleet: Fleet,
   nodes: readonly AffectedNode[],
   buying: 'now' | 'once-gone',
 ): Promise<Succession> {
-  const pods = nodes.flatMap(({ claim, cause }) => reschedulablePods(hostOf(fleet, claim), cause, fleet.now));
+  const pods = nodes.flatMap(({ claim, cause }) =>
+    reschedulablePods(hostOf(fleet, claim), buying === 'now' ? cause : undefined, fleet.now),
+  );
   return planSuccession(fleet, localPlanner, { pods, from: nodes.map(({ claim }) => claim), buying });
 }
 
@@ -64,13 +67,15 @@ export async function rollOutcome(
   for (;;) {
     moves = await successionOf(after, going, 'once-gone');
     const reasons = new Map(moves.plan.unplaced.map(({ pod, reason }) => [pod.id, reason]));
-    for (const { claim, cause } of going) {
+    for (const { claim, cause, evicted } of going) {
       const host = hostOf(after, claim);
-      for (const { id } of host?.pods ?? []) {
-        const reason = reasons.get(id);
+      const needRoom = reschedulablePods(host, cause, after.now);
+      for (const pod of new Set([...needRoom, ...evicted])) {
+        const reason = reasons.get(pod.id);
         if (reason === undefined) continue;
-        unplaced.set(id, { pod: id, node: host?.node.name, reason });
-        if (mayStay(cause)) kept.set(claim.uid, `pod ${id} would have nowhere to go`);
+        unplaced.set(pod.id, { pod: pod.id, node: host?.node.name, reason });
+        if (mayStay(cause) && needRoom.includes(pod))
+          kept.set(claim.uid, `pod ${pod.id} would have nowhere to go`);
       }
     }
     // The obstacle does not say which fixed pool it is of, so each is asked by itself.

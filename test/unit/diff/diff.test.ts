@@ -6,6 +6,7 @@ import {
   catalog,
   daemonSet,
   deployment,
+  gang,
   instanceType,
   job,
   nodeClass,
@@ -13,6 +14,7 @@ import {
   podBudget,
   pool,
 } from '../../support/builders.ts';
+import { example } from '../../fakes/cluster-api/example.ts';
 import { ec2Class } from '../../support/ec2.ts';
 import { virtualCluster } from '../../support/virtual/cluster.ts';
 import { applied, diffOn, dumpOf } from './diffing.ts';
@@ -88,6 +90,32 @@ describe('the files are applied as kubectl would', () => {
   });
 
   test.each([
+    [
+      'a stale annotation',
+      applied(nodeClass()).metadata.annotations,
+      { manager: 'argocd', operation: 'Apply' },
+    ],
+    ["Flux's Helm", undefined, { manager: 'helm-controller', operation: 'Update' }],
+    ['a dump with no managers', undefined, undefined],
+  ])('a removed field is seen despite %s', async (_, annotations, manager) => {
+    const cluster = await running(nodeClass({ image: 'v1' }));
+    const managedFields = manager && [{ ...manager, fieldsV1: { 'f:spec': { 'f:image': {} } } }];
+    const dump = dumpOf(cluster).map((each) =>
+      each.kind === 'SimulatedNodeClass'
+        ? { ...each, metadata: { ...each.metadata, annotations, managedFields } }
+        : each,
+    );
+    expect((await diffOn(cluster, [nodeClass()], dump)).replaced).toHaveLength(2);
+    expect((await diffOn(cluster, [nodeClass({ image: 'v1' })], dump)).replaced).toEqual([]);
+  });
+
+  test("Karpenter's pool is not taken for Updraft's, and a warning says so", async () => {
+    const diff = await diffOn(await running(), [nodeClass(), { ...labelled, apiVersion: 'karpenter.sh/v1' }]);
+    expect(diff.replaced).toEqual([]);
+    expect(diff.warnings.join()).toMatch(/Karpenter's objects are passed over/);
+  });
+
+  test.each([
     [pool('default', { expireAfter: '0s' }), /would be refused: .*expireAfter/],
     [pool('default', { replicas: 1 }), /would be refused: this pool follows demand/],
     [nodeClass({ imag: 'v2' }), /spec\.imag: is not a known field\. Did you mean image/],
@@ -121,6 +149,44 @@ test.each([
   expect(cluster.nodes().filter((name) => /-[12]$/.test(name))).toEqual(held.map(({ node }) => node));
 });
 
+test("a Job's room stays in the bill, since the change is not what ends the Job", async () => {
+  const diff = await diffOn(await running(job('batch', 1, { cpu: '1500m' })), [newImage]);
+  expect(diff).toMatchObject({ evictions: 2, presentHourlyCost: 3, hourlyCost: 3 });
+});
+
+test.each([
+  [undefined, 1, 0],
+  ['10m', 2, 2],
+])('with a grace period of %s, a gang has %i nodes replaced', async (terminationGracePeriod, nodes, pods) => {
+  const types = [small, instanceType('other', { cpu: 2, memory: '8Gi' }, { price: 1.1 })];
+  const ofType = (name, values, more) =>
+    pool(name, {
+      terminationGracePeriod,
+      requirements: [{ key: 'node.kubernetes.io/instance-type', operator: 'In', values }],
+      ...more,
+    });
+  // Each pool keeps one node, and the gang runs on both.
+  const fixed = (name, type, more) => ofType(name, [type], { replicas: 1, ...more });
+  const cluster = await running(
+    catalog(types),
+    fixed('default', 'small'),
+    fixed('second', 'other'),
+    deployment('web', 0, { cpu: 1 }),
+  );
+  cluster.apply(job('train', 2, { cpu: '1500m' }, gang('train', 2)));
+  await cluster.run(10 * MINUTE);
+  const [old, change] = [cluster.nodes(), fixed('default', 'small', { labels: { team: 'a' } })];
+  const diff = await diffOn(cluster, [change]);
+  expect(diff.replaced.map(({ field }) => field)).toEqual(
+    Array(nodes).fill('NodePool/default spec.template.metadata.labels'),
+  );
+  expect(diff.evictions).toBe(pods);
+  cluster.apply(change);
+  await cluster.run(HOUR);
+  expect(cluster.evicted).toHaveLength(pods);
+  expect(old.filter((name) => !cluster.nodes().includes(name))).toHaveLength(pods);
+});
+
 test('tells apart nodes that are outdated already, and sees a rollback and a resumed roll', async () => {
   const cluster = await running(paused(pool()));
   cluster.apply(applied(newImage));
@@ -148,6 +214,40 @@ describe('a dump', () => {
     await expect(diffOn(cluster, [newImage], dump)).rejects.toThrow(
       new RegExp(`holds no ${kind}\\b.*kubectl get updraft,`),
     );
+  });
+
+  test('that was taken without -A draws a warning, though it lists every namespace', async () => {
+    const cluster = await running();
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } };
+    const { warnings } = await diffOn(cluster, [newImage], [...dumpOf(cluster), namespace]);
+    expect(warnings.join()).toMatch(/no pod outside namespace default.*without -A/);
+  });
+
+  test('of Cluster API sees each object that a class reads, and a field that is taken out of one', async () => {
+    const cluster = await running();
+    const sizes = [{ instanceType: 'big', templateName: 'large' }];
+    const { nodeClass: written, awsTemplate, configTemplate } = example({ catalog: 'lab', sizes });
+    const stored = applied({ ...written, metadata: { name: 'lab' } });
+    const dump = JSON.parse(
+      JSON.stringify(dumpOf(cluster)).replaceAll('SimulatedNodeClass', stored.kind),
+    ).map((each) => (each.kind === stored.kind ? stored : each));
+    const inDoubt = async (change, before = change, objects = dump) =>
+      (await diffOn(cluster, [change], [...objects, applied(before)])).unknown.length;
+    const named = (name) => ({ ...awsTemplate, metadata: { ...awsTemplate.metadata, name } });
+    const emptied = (template) => ({ ...template, spec: { template: { spec: {} } } });
+    const plane = (version) => ({ ...named('prod'), kind: 'KubeadmControlPlane', spec: { version } });
+    expect(await inDoubt(configTemplate)).toBe(0);
+    expect(await inDoubt(emptied(configTemplate), configTemplate)).toBe(2);
+    expect(await inDoubt(named('large'), emptied(named('large')))).toBe(2);
+    expect(await inDoubt(named('unused'), emptied(named('unused')))).toBe(0);
+    expect(await inDoubt(plane('v1.35.0'), plane('v1.34.3'))).toBe(2);
+
+    // The edit that mends a class also sets off the edits before it.
+    const capped = { ...stored, spec: { ...stored.spec, maxPrice: 5 } };
+    const status = { conditions: [{ type: 'Ready', status: 'False', reason: 'Misconfigured' }] };
+    const broken = dump.map((each) => (each === stored ? { ...stored, status } : each));
+    expect(await inDoubt(capped, awsTemplate)).toBe(0);
+    expect(await inDoubt(capped, awsTemplate, broken)).toBe(2);
   });
 
   test('does not age, so an old one hides no replacement behind an expiry', async () => {
