@@ -94,11 +94,12 @@ export async function serve(
     logger,
   });
 
+  let lastWrite: Promise<void> | undefined;
   async function lead(term: AbortSignal): Promise<void> {
     metrics.leader.set(1);
     planner.start();
     try {
-      await runWorker(
+      const ended = await runWorker(
         {
           ...connection,
           cluster,
@@ -113,6 +114,7 @@ export async function serve(
         },
         term,
       );
+      lastWrite = ended.lastWrite;
     } finally {
       metrics.leader.set(0);
       // No other replica may be there to take over. A leader that has only lost its Lease must write no more.
@@ -147,6 +149,7 @@ export async function serve(
   } finally {
     running.abort();
     await Promise.allSettled(parts);
+    await lastWrite;
     client.close();
   }
 }

@@ -150,8 +150,8 @@ export class Executor {
         });
       else if (command.kind === 'delete-pod')
         pushTo(writes, command.pod.uid, async () => {
-          await deletePod(this.#deps, command.pod);
-          if (command.pod.surge) reportEviction(this.#deps, command.pod, 'surplus');
+          if ((await deletePod(this.#deps, command.pod)) && command.pod.surge)
+            reportEviction(this.#deps, command.pod, 'surplus');
         });
       else if (command.kind === 'wind-down')
         pushTo(writes, command.node.uid, () =>

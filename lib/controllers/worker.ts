@@ -45,11 +45,14 @@ export interface WorkerOptions extends Omit<Services, 'term'> {
   readonly historySize?: HistorySize | undefined;
 }
 
-/** Runs the controllers for one term as leader, which ends when `signal` aborts. */
+/**
+ * Runs the controllers for one term as leader, which ends when `signal` aborts. The next leader need not wait for the
+ * history's last write, so that is returned while it is still under way.
+ */
 export async function runWorker(
   { scope, balloonPods, planner, simulator, skipsStatuses, historySize, ...rest }: WorkerOptions,
   signal: AbortSignal,
-): Promise<void> {
+): Promise<{ lastWrite: Promise<void> | undefined }> {
   const history = historySize && new HistoryWriter(rest, historySize);
   const services = { ...rest, term: new Term(rest.clock, signal, history) };
   const deciding = { ...services, executor: new Executor(services, scope) };
@@ -83,5 +86,7 @@ export async function runWorker(
     ...(skipsStatuses ? [] : [dollarCounters(services), statuses(services)]),
   ];
   const running = Promise.all(controllers.map((controller) => runController(services, controller)));
-  await Promise.all([running, history?.run(signal, running)]);
+  const lastWrite = history?.run(signal, running);
+  await running;
+  return { lastWrite };
 }

@@ -65,7 +65,7 @@ export async function removeClaim(
 ): Promise<void> {
   const present = cluster.caches.claims.get(claim.name) ?? claim;
   if (!present.deletedAt && removalCauseOf(present).reason !== why.reason)
-    await noteRemovalCause({ client, cluster, logger }, claim, why);
+    void noteRemovalCause({ client, cluster, logger }, claim, why);
   if (!(await client.delete(NodeClaims, claim, { uid: claim.uid }))) return;
   const node = cluster.hosts.hostOf(claim)?.node;
   logger.info(

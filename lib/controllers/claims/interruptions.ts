@@ -45,7 +45,7 @@ async function interrupt(
   const { metrics } = deps;
   // The retirement is about to go, and it may be all that says why the node is being drained.
   if (claim.deletedAt && canWait(claim.retirement) && !claim.removalCause)
-    await noteRemovalCause(deps, claim, {
+    void noteRemovalCause(deps, claim, {
       reason: 'Interrupted',
       message: `${message}, during a drain (${formatCause(removalCauseOf(claim))})`,
     });

@@ -59,7 +59,7 @@ export async function releaseIfOrphaned(deps: Lifecycle, claim: ClaimRecord): Pr
   const node = deps.cluster.hosts.hostOf(claim)?.node;
   if (node) await releaseNode(deps, node);
   const message = `its machine was left running: CRD ${definition} was being deleted`;
-  void deps.term.history?.removed(claim, { reason: 'Released', message });
+  deps.term.history?.removed(claim, { reason: 'Released', message });
   await removeFinalizer(deps, claim);
   deps.logger.warn(
     { claim: claim.name, definition },
@@ -223,6 +223,10 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
     await reportWaits(deps, claim, [finding], [passingObstruction('Provider', state.held)]);
     return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY.held) };
   }
+  // The record is written while the cloud ends the machine. If this leader dies first, the next one comes here too.
+  const latest = cluster.caches.claims.get(claim.name);
+  const { removalCause } = latest?.uid === claim.uid ? latest : claim;
+  term.history?.removed({ ...claim, removalCause, nodeName: claim.nodeName ?? node?.name });
   if (state !== 'gone') {
     // A machine that never ends must not hold up the deletion of its claim's CRD.
     const holdsUp = isEnding && (await vanishingDefinition(deps.client, [NodeClaims]));
@@ -231,8 +235,6 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
     return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY[state]) };
   }
   if (node) await removeNode(deps, node);
-  const recording = term.history?.removed({ ...claim, nodeName: claim.nodeName ?? node?.name });
-  if (recording) await (deps.offWorker?.(recording) ?? recording);
   await removeFinalizer(deps, claim);
   // The cache shows the claim for a moment longer, so this step may be taken twice.
   if (!claim.providerId || term.ended.get(claim.name) === claim.providerId) return;

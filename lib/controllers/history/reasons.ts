@@ -1,4 +1,5 @@
 // Notes why a node comes and goes, where that outlasts the leader, and tells the pods that lose their node.
+import { DISRUPTION_REASONS } from '../../api/disruption.ts';
 import { NodeClaims } from '../../api/node-claim.ts';
 import { formatCause, REMOVAL_CAUSE, removalCauseOf, type ClaimCause } from '../../capacity/claim-causes.ts';
 import type { ClaimRecord } from '../../capacity/claim-record.ts';
@@ -20,7 +21,7 @@ export function launchCauseOf({ cluster }: Uses<'cluster'>, { pods, gang }: Plan
   return { reason: records.some(Boolean) ? 'PendingPods' : 'ExpectedPods', message };
 }
 
-/** Writes the reason for a removal to the claim. A failure is only logged, since the removal matters more. */
+/** Writes the reason for a removal to the claim. The removal matters more, so do not wait. A failure is only logged. */
 export async function noteRemovalCause(
   { client, cluster, logger }: Uses<'client' | 'cluster' | 'logger'>,
   claim: ClaimRecord,
@@ -43,6 +44,24 @@ const ENDINGS = {
     `Updraft deleted this pod from node ${node}. It had left its ReplicaSet for a removal that was called off, and a rollout has since deleted that ReplicaSet.`,
 };
 
+/** The reasons whose messages Updraft words itself. Others may quote a cloud's error, or name a gang or a pod. */
+const PLAIN_REASONS = new Set<string>([
+  ...DISRUPTION_REASONS,
+  'Interrupted',
+  'NodeDeleted',
+  'ClaimDeleted',
+  'Uninstalling',
+]);
+
+/**
+ * Whoever reads a pod's events may have no right to any other namespace. A slash, other than a price's, may name an
+ * object of one, as when a node is too full for a DaemonSet.
+ */
+function causeForPods({ reason, message }: ClaimCause): string {
+  const isPlain = PLAIN_REASONS.has(reason) && !/\/(?!h\b)/.test(message);
+  return formatCause({ reason, message: isPlain ? message : 'updraft history has the details' });
+}
+
 /** Gives a pod that Updraft has just ended an event that says why, and adds it to its node's history. */
 export function reportEviction(
   { cluster, events, term }: Uses<'cluster' | 'events' | 'term'>,
@@ -53,7 +72,7 @@ export function reportEviction(
   // A static pod or a placeholder has no owner who would ask.
   if (pod.role === 'static' || pod.balloonUid) return;
   const leaving = how === 'surplus' ? undefined : claim;
-  const why = leaving ? ` ${formatCause(removalCauseOf(leaving))}` : '';
+  const why = leaving ? ` ${causeForPods(removalCauseOf(leaving))}` : '';
   const type = how === 'evicted' || how === 'surplus' ? 'Normal' : 'Warning';
   events.record(podTarget(pod), { type, reason: 'Evicted', message: ENDINGS[how](pod.nodeName ?? '') + why });
   if (leaving) term.history?.evicted(leaving, pod);

@@ -5,11 +5,14 @@ import {
   decodePage,
   historyPage,
   historyPageName,
+  MOST_PAGE_TEXT,
   pageBytesOf,
   pageTimes,
   type HistorySize,
 } from '../../fleet/live/history-pages.ts';
 import { ConfigMaps } from '../../kube/builtin-types.ts';
+import { hasStatus } from '../../kube/errors.ts';
+import { describeError } from '../../runtime/logger.ts';
 
 /**
  * A page is a series of gzip members, and only the last is compressed again when lines are added. A longer one would
@@ -18,7 +21,10 @@ import { ConfigMaps } from '../../kube/builtin-types.ts';
 const MEMBER_TEXT = 64 * 1024;
 /** Lines are added in runs of about this length, until the page is full. */
 const RUN_TEXT = 8 * 1024;
-const NO_BYTES = Buffer.alloc(0);
+const BLANK = { closedMembers: Buffer.alloc(0), tail: '', textBytes: 0 };
+
+const isOverQuota = (error: unknown): boolean =>
+  hasStatus(error, 403) && describeError(error).includes('exceeded quota');
 
 interface OpenPage {
   readonly name: string;
@@ -27,6 +33,8 @@ interface OpenPage {
   readonly closedMembers: Buffer;
   /** The text of the last member. */
   readonly tail: string;
+  /** The size of the whole page's text. */
+  readonly textBytes: number;
 }
 
 interface Slot {
@@ -45,6 +53,8 @@ export class HistoryRing {
   #page: OpenPage | undefined;
   #since = -Infinity;
   #until = -Infinity;
+  /** When this leader last stored anything. */
+  #storedAt = -Infinity;
 
   constructor(connection: Connection, size: HistorySize) {
     this.#connection = connection;
@@ -66,7 +76,13 @@ export class HistoryRing {
       if (lines.length === 0 && page.resourceVersion) return 0;
       let filled = this.#fill(page, lines);
       if (filled.count === 0 && lines.length > 0) filled = this.#fill(await this.#openNext(), lines);
-      await this.#write(filled.page);
+      await this.#write(filled.page).catch(async (error: unknown) => {
+        // Where a ResourceQuota allows no more pages, the ring is as large as it gets.
+        const oldest = isOverQuota(error) && (await this.#reuse((await this.#survey()).slots));
+        if (!oldest) throw error;
+        filled = this.#fill(oldest, lines);
+        await this.#write(filled.page);
+      });
       return filled.count;
     } catch (error) {
       this.#page = undefined;
@@ -81,9 +97,13 @@ export class HistoryRing {
       while (end < lines.length && run.length < RUN_TEXT) run += lines[end++];
       const tail = page.tail + run;
       const bytes = Buffer.concat([page.closedMembers, gzipSync(tail)]);
-      const isBlank = page.tail === '' && page.closedMembers.length === 0;
-      if (bytes.length > this.#size.pageBytes && !isBlank) break;
-      page = tail.length < MEMBER_TEXT ? { ...page, tail } : { ...page, closedMembers: bytes, tail: '' };
+      const textBytes = page.textBytes + Buffer.byteLength(run);
+      if (page.textBytes > 0 && (bytes.length > this.#size.pageBytes || textBytes > MOST_PAGE_TEXT)) break;
+      page = {
+        ...page,
+        textBytes,
+        ...(tail.length < MEMBER_TEXT ? { tail } : { closedMembers: bytes, tail: '' }),
+      };
       count = end;
     }
     return { page, count };
@@ -102,6 +122,7 @@ export class HistoryRing {
       ? client.patch(ConfigMaps, { name, namespace }, body)
       : client.create(ConfigMaps, body));
     this.#page = { ...page, resourceVersion: metadata?.resourceVersion };
+    this.#storedAt = times.until;
   }
 
   /** Returns the pages before the first free name, oldest first, and that name. */
@@ -129,7 +150,7 @@ export class HistoryRing {
     const { client, namespace } = this.#connection;
     const page = await client.get(ConfigMaps, { name, namespace });
     if (!page) return undefined;
-    const { problem } = decodePage(page);
+    const { problem, textBytes = 0 } = decodePage(page);
     if (problem) {
       this.#leaveAlone(name, problem);
       return undefined;
@@ -139,12 +160,14 @@ export class HistoryRing {
       resourceVersion: page.metadata?.resourceVersion,
       closedMembers: pageBytesOf(page),
       tail: '',
+      textBytes,
     };
   }
 
   async #openNewest(beganAt: number): Promise<OpenPage> {
     const newest = (await this.#survey()).slots.at(-1);
-    if (!newest) this.lost(beganAt);
+    // If this leader has stored anything, someone has erased it since.
+    if (!newest) this.lost(Math.max(beganAt, this.#storedAt));
     return (newest && (await this.#openIfSound(newest))) ?? this.#openNext();
   }
 
@@ -152,14 +175,21 @@ export class HistoryRing {
   async #openNext(): Promise<OpenPage> {
     const { slots, free } = await this.#survey();
     const expiry = this.#connection.clock.now() - HISTORY_SPAN;
-    for (const slot of free ? slots.filter(({ until }) => until < expiry) : slots) {
+    const used = await this.#reuse(free ? slots.filter(({ until }) => until < expiry) : slots);
+    if (used) return used;
+    if (!free) throw new Error(`none of the ConfigMaps ${historyPageName('')}* is sound. Delete them.`);
+    return { name: free, resourceVersion: undefined, ...BLANK };
+  }
+
+  /** Opens the first of these pages that is sound, and drops what it holds. */
+  async #reuse(slots: readonly Slot[]): Promise<OpenPage | undefined> {
+    for (const slot of slots) {
       const page = await this.#openIfSound(slot);
       if (!page) continue;
       this.lost(slot.until);
-      return { ...page, closedMembers: NO_BYTES };
+      return { ...page, ...BLANK };
     }
-    if (!free) throw new Error(`none of the ConfigMaps ${historyPageName('')}* is sound. Delete them.`);
-    return { name: free, resourceVersion: undefined, closedMembers: NO_BYTES, tail: '' };
+    return undefined;
   }
 
   #leaveAlone(configMap: string, problem: string): void {

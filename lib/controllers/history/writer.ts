@@ -11,14 +11,14 @@ import { isAlreadyExists, isConflict } from '../../kube/errors.ts';
 import { upTo } from '../../model/grouped.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import type { Machine } from '../../providers/provider.ts';
-import { whenAborted } from '../../runtime/abort.ts';
+import { onAbort } from '../../runtime/abort.ts';
 import { doubledDelay } from '../../runtime/backoff.ts';
 import { MINUTE, SECOND, sleep } from '../../runtime/clock.ts';
 import { HistoryRing } from './ring.ts';
 
 /** What comes within this time of a write shares the next one. */
 const BATCH = SECOND;
-/** The longest that a claim, or a leader that is stopping, waits for a write. */
+/** The longest that a process that is stopping waits for the last write. */
 const PATIENCE = 3 * SECOND;
 const RETRY = { first: 2 * SECOND, max: 5 * MINUTE };
 /** The text that may wait in memory while writes fail. Beyond it the oldest is dropped. */
@@ -30,14 +30,9 @@ const shortened = ({ reason, message }: ClaimCause): ClaimCause => ({
   message: message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE - 1)}…` : message,
 });
 
-function latch(): { readonly promise: Promise<void>; readonly resolve: () => void } {
-  let open = (): void => {};
-  return { promise: new Promise((resolve) => (open = resolve)), resolve: () => open() };
-}
-
 /**
- * Records removals and evictions for one term as leader. No method throws. A record may be stored twice, as when a
- * leader dies just after a write, and the reader shows it once.
+ * Records removals and evictions for one term as leader. Recording never waits and never throws. A record may be stored
+ * twice, as when a new leader repeats the last one's step, and the reader shows it once.
  */
 export class HistoryWriter {
   readonly #deps: Connection & { readonly cluster: Cluster };
@@ -47,12 +42,8 @@ export class HistoryWriter {
   readonly #recorded = new LRUCache<string, true>(upTo(10_000));
   #waiting: { readonly line: string; readonly at: number }[] = [];
   #waitingText = 0;
-  /** Ends with the next write of all that is waiting now, whether or not that succeeds. */
-  #nextWrite = latch();
-  #writing = Promise.resolve();
   #wake = (): void => {};
   #failures = 0;
-  #isStopping = false;
 
   constructor(deps: Connection & { readonly cluster: Cluster }, size: HistorySize) {
     this.#deps = deps;
@@ -66,20 +57,13 @@ export class HistoryWriter {
     this.#add({ type: 'evictions', id: historyIdOf(claim.uid), at: this.#deps.clock.now(), pods: [pod.id] });
   }
 
-  /**
-   * Records that a claim's machine has gone. Wait for the result before letting the claim go, so that a leader that dies
-   * first leaves the claim for the next one to record. That takes at most `PATIENCE`, and no time while writes fail.
-   */
-  async removed(claim: ClaimRecord, cause: ClaimCause = removalCauseOf(claim)): Promise<void> {
-    const facts = machineFacts(claim);
+  /** Records that a claim's machine is ending, or is Updraft's no longer. Only the first call for a claim counts. */
+  removed(claim: ClaimRecord, cause: ClaimCause = removalCauseOf(claim)): void {
+    const facts = this.#recorded.has(claim.uid) ? undefined : machineFacts(claim);
     if (!facts) return;
-    if (!this.#recorded.has(claim.uid)) {
-      this.#recorded.set(claim.uid, true);
-      const launch = facts.launch && shortened(facts.launch);
-      this.#add({ type: 'removal', ...facts, launch, at: this.#deps.clock.now(), removal: shortened(cause) });
-    }
-    if (this.#failures === 0 && !this.#isStopping)
-      await this.#withPatience(this.#waiting.length > 0 ? this.#nextWrite.promise : this.#writing);
+    this.#recorded.set(claim.uid, true);
+    const launch = facts.launch && shortened(facts.launch);
+    this.#add({ type: 'removal', ...facts, launch, at: this.#deps.clock.now(), removal: shortened(cause) });
   }
 
   /** Records the end of a machine that had no claim. */
@@ -102,43 +86,42 @@ export class HistoryWriter {
     });
   }
 
-  /** Writes until `signal` aborts, and once more when `controllers` have ended. It sets no timer while nothing waits. */
+  /**
+   * Writes until `signal` aborts, and once more when `controllers` have ended, for which it waits `PATIENCE` at most.
+   * It sets no timer while nothing waits.
+   */
   async run(signal: AbortSignal, controllers: Promise<unknown>): Promise<void> {
     const { clock, cluster } = this.#deps;
     this.#recoverEvictions();
     // A claim can also go without ending its machine, as when it is released or someone takes its finalizer off.
     const cancel = cluster.caches.claims.onChange((now, before) => {
-      if (!before || now?.uid === before.uid || this.#recorded.has(before.uid)) return;
+      if (!before || now?.uid === before.uid) return;
       const release = findCondition(before.conditions, RELEASED);
       const message = `its machine was left running: ${release?.message || release?.reason}`;
-      void this.removed(before, release && { reason: 'Released', message });
+      this.removed(before, release && { reason: 'Released', message });
     });
-    let stopWaiting = (): void => {};
-    void whenAborted(signal).then(() => {
-      this.#wake();
-      stopWaiting();
-    });
+    const writing = this.#keepWriting(signal);
+    await Promise.allSettled([controllers]);
+    cancel();
+    const done = new AbortController();
+    await Promise.race([writing.then(() => this.#writeLast()), sleep(clock, PATIENCE, done.signal)]);
+    done.abort();
+  }
+
+  async #keepWriting(signal: AbortSignal): Promise<void> {
+    onAbort(signal, () => this.#wake());
     while (!signal.aborted) {
-      await new Promise<void>((resolve) => {
-        stopWaiting = resolve;
-        this.#writing = this.#write().then(resolve);
-      });
-      await sleep(clock, this.#failures > 0 ? doubledDelay(RETRY, this.#failures) : BATCH, signal);
+      await this.#write();
+      const pause = this.#failures > 0 ? doubledDelay(RETRY, this.#failures) : BATCH;
+      await sleep(this.#deps.clock, pause, signal);
       if (this.#waiting.length === 0 && !signal.aborted)
         await new Promise<void>((resolve) => (this.#wake = resolve));
     }
-    await this.#flush();
-    // No claim waits from here on, so that the controllers can end. The last write takes their records.
-    this.#isStopping = true;
-    this.#nextWrite.resolve();
-    await Promise.allSettled([controllers]);
-    cancel();
-    await this.#flush();
   }
 
-  #flush(): Promise<void> {
-    this.#writing = this.#writing.then(() => (this.#waiting.length > 0 ? this.#write() : undefined));
-    return this.#withPatience(this.#writing);
+  /** It tries twice, because the next leader may have written to the page already. */
+  async #writeLast(): Promise<void> {
+    for (let tries = 0; tries < 2 && this.#waiting.length > 0; tries++) await this.#write();
   }
 
   /** The last leader may have died between an eviction and its record. Such a pod is known while it is stopping. */
@@ -165,9 +148,8 @@ export class HistoryWriter {
   }
 
   async #write(): Promise<void> {
-    const { resolve } = this.#nextWrite;
     let batch = this.#waiting;
-    [this.#waiting, this.#waitingText, this.#nextWrite] = [[], 0, latch()];
+    [this.#waiting, this.#waitingText] = [[], 0];
     try {
       do {
         const lines = batch.map(({ line }) => line);
@@ -181,12 +163,5 @@ export class HistoryWriter {
       const level = isConflict(err) || isAlreadyExists(err) ? 'debug' : 'warn';
       this.#deps.logger[level]({ err, waiting: this.#waiting.length }, 'could not write the history');
     }
-    resolve();
-  }
-
-  async #withPatience(write: Promise<void>): Promise<void> {
-    const done = new AbortController();
-    await Promise.race([write, sleep(this.#deps.clock, PATIENCE, done.signal)]);
-    done.abort();
   }
 }

@@ -23,7 +23,9 @@ const KEY = 'records.jsonl.gz';
 const SINCE = 'updraft.dev/complete-since';
 /** When the page was last written. */
 const UNTIL = 'updraft.dev/written-at';
-const MOST_INFLATED = 32 * 1024 * 1024;
+/** The leader reads pages too, so these two bound the time that a damaged one can take from it. */
+export const MOST_PAGE_TEXT = 4 * 1024 * 1024;
+const MOST_BAD_LINES = 100;
 
 export const historyPageName = (index: number | ''): string => `updraft-history-${index}`;
 
@@ -63,7 +65,11 @@ function parseLine(line: string): HistoryRecord | undefined {
 }
 
 /** Returns every record that can be read, and what is wrong with the rest. */
-export function decodePage(page: HistoryPage): { records: HistoryRecord[]; problem?: string } {
+export function decodePage(page: HistoryPage): {
+  records: HistoryRecord[];
+  textBytes?: number;
+  problem?: string;
+} {
   const version = page.metadata?.labels?.[HISTORY_LABEL];
   if (version !== VERSION)
     return {
@@ -72,18 +78,23 @@ export function decodePage(page: HistoryPage): { records: HistoryRecord[]; probl
     };
   let text: string;
   try {
-    text = gunzipSync(pageBytesOf(page), { maxOutputLength: MOST_INFLATED }).toString();
+    text = gunzipSync(pageBytesOf(page), { maxOutputLength: MOST_PAGE_TEXT }).toString();
   } catch (error) {
     return { records: [], problem: `its key ${KEY} is damaged (${describeError(error)})` };
   }
   const lines = text.split('\n').filter(Boolean);
-  const records = lines.flatMap((line) => parseLine(line) ?? []);
+  const records: HistoryRecord[] = [];
+  for (const [index, line] of lines.entries()) {
+    if (index - records.length >= MOST_BAD_LINES) break;
+    const record = parseLine(line);
+    if (record) records.push(record);
+  }
   if (records.length < lines.length)
     return {
       records,
       problem: `${lines.length - records.length} of its ${lines.length} records cannot be read`,
     };
   return pageTimes(page)
-    ? { records }
+    ? { records, textBytes: Buffer.byteLength(text) }
     : { records, problem: `its annotation ${SINCE} or ${UNTIL} is not a time` };
 }

@@ -104,7 +104,7 @@ export async function readHistory(
   query: HistoryQuery = {},
 ): Promise<HistoryReport> {
   const warnings: string[] = [];
-  // A removal is stored before its claim goes, so in this order a machine is found in at least one of the lists.
+  // A removal is recorded before its claim goes, so the claims are read first.
   const running = await runningMachines(client, warnings);
   const pages = await client.list(ConfigMaps, { namespace, labelSelector: HISTORY_LABEL });
 

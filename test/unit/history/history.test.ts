@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { HISTORY_SIZE } from '../../../lib/fleet/live/history-pages.ts';
 import { ApiError } from '../../../lib/kube/errors.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
+import { REMOVAL_CAUSE } from '../../../lib/capacity/claim-causes.ts';
 import { readHistory } from '../../../lib/tools/history/history.ts';
 import { historyText } from '../../../lib/tools/history/text.ts';
 import { catalog, deployment, nodeClass, podBudget, pool } from '../../support/builders.ts';
@@ -20,10 +21,11 @@ async function running({ options = {}, more = [], bootTime = 30 * SECOND } = {})
   await world.run(5 * MINUTE);
   const history = (query) =>
     readHistory({ client: world.api, namespace: 'updraft', now: world.clock.now() }, query);
-  const failing = { writes: false };
+  const failing = { writes: false, hangs: () => false };
   for (const verb of ['create', 'patch']) {
     const real = world.api[verb].bind(world.api);
     world.api[verb] = async (type, ...rest) => {
+      if (failing.hangs(type, ...rest)) await new Promise(() => {});
       if (failing.writes && type.kind === 'ConfigMap')
         throw new ApiError(403, 'Forbidden', 'configmaps is forbidden');
       return real(type, ...rest);
@@ -41,6 +43,7 @@ async function running({ options = {}, more = [], bootTime = 30 * SECOND } = {})
     async crash() {
       failing.writes = true;
       await world.stop();
+      await world.run(0);
       failing.writes = false;
       world.start();
     },
@@ -188,4 +191,65 @@ test('a denied write holds no removal, and its record is stored once it is allow
   world.failing.writes = false;
   await world.run(10 * MINUTE);
   expect(await world.removals()).toMatchObject([{ claim: 'default-1', evictedPods: world.pods }]);
+});
+
+test('writes that get no answer hold up no drain, no launch at a limit and no handover', async () => {
+  const timesWith = async (hangs) => {
+    const world = await running({ options: { limits: { cpu: 4 } } });
+    const [start, times] = [world.clock.now(), []];
+    world.api.onChange('NodeClaim', (now, before, name) => {
+      if (!now || !before) times.push([name, world.clock.now() - start]);
+    });
+    world.failing.hangs = hangs;
+    world.api.remove('Node', 'default-1');
+    await world.run(5 * MINUTE);
+    // The clock stands still, so this returns only if it waits for nothing.
+    await world.stop();
+    world.start();
+    return times;
+  };
+  const usual = await timesWith(() => false);
+  expect(usual.map(([name]) => name)).toEqual(['default-1', 'default-2']);
+  const isForHistory = ({ kind }, _name, patch) =>
+    kind === 'ConfigMap' || patch?.metadata?.annotations?.[REMOVAL_CAUSE];
+  expect(await timesWith(isForHistory)).toEqual(usual);
+});
+
+test('a leader that stops stores what it had yet to write', async () => {
+  const world = await running();
+  world.failing.writes = true;
+  world.api.remove('NodeClaim', 'default-1');
+  await world.run(MINUTE);
+  world.failing.writes = false;
+  await world.stop();
+  world.start();
+  await world.run(0);
+  expect(await world.removals()).toMatchObject([{ evictedPods: world.pods }]);
+});
+
+test.each([
+  ['Drifted', 'it is too full for DaemonSet payroll/agent'],
+  ['GangRolledBack', 'the cloud said: account 1234 is not authorized'],
+])("a pod's event leaves out what is not its own business (%s)", async (reason, message) => {
+  const world = await running();
+  const annotations = { [REMOVAL_CAUSE]: `${reason}: ${message}` };
+  world.api.edit('NodeClaim', 'default-1', { metadata: { annotations } });
+  world.api.remove('NodeClaim', 'default-1');
+  await world.run(MINUTE);
+  const told = `Updraft evicted this pod because it is removing node default-1. ${reason}: updraft history has the details`;
+  expect(world.told('Pod', 'Evicted')).toEqual([told, told]);
+  expect(await world.removals()).toMatchObject([{ reason, message }]);
+});
+
+test('a claim that states no reason still has its launch, and its text cannot steer a terminal', async () => {
+  const world = await running();
+  const withCause = async (cause) => {
+    world.api.edit('NodeClaim', 'default-1', {
+      metadata: { annotations: { 'updraft.dev/launch-reason': cause } },
+    });
+    const report = await world.history();
+    return historyText(report, { limit: 9 }) + historyText(report, { limit: 9, node: 'default-1' });
+  };
+  expect(await withCause(null)).toMatch(/launch +default-1 .*Unknown: /);
+  expect((await withCause('Odd: \x1b[2J')).match(/Odd: .*/g)).toEqual(['Odd: \\u001b[2J', 'Odd: \\u001b[2J']);
 });

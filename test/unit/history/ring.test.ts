@@ -3,6 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { HistoryRing } from '../../../lib/controllers/history/ring.ts';
 import { HISTORY_SIZE, pageBytesOf } from '../../../lib/fleet/live/history-pages.ts';
+import { ApiError } from '../../../lib/kube/errors.ts';
 import { MemoryApi } from '../../../lib/replay/virtual/api.ts';
 import { HOUR, MINUTE } from '../../../lib/runtime/clock.ts';
 import { readHistory } from '../../../lib/tools/history/history.ts';
@@ -61,6 +62,7 @@ function createRing(size) {
     client,
     clock,
     warned,
+    append: (lines) => ring.append(lines, 0),
     restart: () => (ring = new HistoryRing(connection, size)),
     async remove(nodes, every) {
       const beganAt = clock.now();
@@ -119,6 +121,8 @@ test.each([
   ['is damaged', holding(gzipSync('{}\n'.repeat(99)).subarray(0, 20))],
   ['is damaged', { binaryData: null }],
   ['2 of its 2 records', holding(gzipSync('{"type":"removal"}\n\x1b[2J\n'))],
+  ['is damaged', holding(gzipSync('{}\n'.repeat(2e6)))],
+  ['100000 of its 100000 records', holding(gzipSync('{}\n'.repeat(1e5)))],
   ['its format is v2', { metadata: { labels: { 'updraft.dev/history': 'v2' } } }],
   ['is not a time', { metadata: { annotations: null } }],
 ])('a page of which the reader says "%s" is kept, and stops nothing', async (problem, damage) => {
@@ -135,4 +139,35 @@ test.each([
   const report = await world.read();
   expect(report.entries.at(-1).claim).toBe('ci-151');
   expect(historyText(report, { limit: 1 })).toMatch(new RegExp(`warning: .*updraft-history-0: .*${problem}`));
+});
+
+test('where a quota allows no more ConfigMaps, the oldest page is used again', async () => {
+  const world = createRing(SMALL);
+  const create = world.client.create.bind(world.client);
+  world.client.create = async (...args) => {
+    if (world.sizes().length === 2)
+      throw new ApiError(403, 'Forbidden', 'exceeded quota: few, requested: configmaps=1');
+    return create(...args);
+  };
+  for (let step = 0; step < 150; step++) await world.remove(1, MINUTE);
+  const since = Date.parse((await world.read()).completeSince);
+  const { entries } = await world.read({ since, reason: 'Underutilized' });
+  expect([entries.length, entries.at(-1).claim]).toEqual([(world.clock.now() - since) / MINUTE, 'ci-149']);
+});
+
+test('a history that was erased does not claim to be complete from before that', async () => {
+  const world = createRing(SMALL);
+  await world.remove(1, HOUR);
+  world.client.remove('ConfigMap', 'updraft-history-0');
+  await expect(world.append(linesFor(1, world.clock.now()))).rejects.toMatchObject({ status: 404 });
+  await world.append(linesFor(1, world.clock.now()));
+  expect(Date.parse((await world.read()).completeSince)).toBe(world.clock.now());
+});
+
+test('records that compress very well make no page that is too large to read', async () => {
+  const world = createRing(HISTORY_SIZE);
+  const line = `${JSON.stringify({ type: 'evictions', id: 'a', at: 1, pods: ['a'.repeat(70_000)] })}\n`;
+  let lines = Array.from({ length: 70 }, () => line);
+  while (lines.length > 0) lines = lines.slice(await world.append(lines));
+  expect([world.sizes().length, (await world.read()).warnings]).toEqual([2, []]);
 });
