@@ -114,6 +114,7 @@ const drainWait = z.object({
       'Terminating',
       'Volume',
       'Provider',
+      'Machine',
       'Paused',
     ])
     .describe('Why the drain waits, in one word.'),

@@ -1,4 +1,5 @@
 import { activityChangesAt, activityOf, type TrippedBreaker } from '../decisions/activity.ts';
+import { USUAL_WAIT } from '../decisions/drain-waits.ts';
 import { soonest, type Fleet } from '../fleet/fleet.ts';
 import { claimTarget, poolTarget, type EventNote, type EventTarget } from '../model/event.ts';
 import { MINUTE } from '../runtime/clock.ts';
@@ -18,6 +19,9 @@ const BREAKER_REASONS: Record<TrippedBreaker['kind'], string> = {
   unhealthy: 'TooManyUnhealthy',
 };
 
+/** These hold a healthy roll for a moment after each node, until the pods that it evicted are Ready again. */
+const PASSING_HOLDS = ['PodDisruptionBudget', 'PodsPending'];
+
 interface Announcement {
   /** It is announced when this key appears, and not again when only its message changes. */
   readonly key: string;
@@ -27,6 +31,7 @@ interface Announcement {
     readonly line: string;
     readonly fields: { readonly pool: string } & Record<string, unknown>;
   };
+  readonly notBefore?: number;
   readonly renews?: boolean;
   readonly ending?: { readonly reason: string; readonly message: string; readonly line: string };
 }
@@ -54,9 +59,15 @@ function announcements(fleet: Fleet): Announcement[] {
     })),
     ...rolls.flatMap(({ pool, heldBy }) => {
       if (!heldBy) return [];
-      const { reason, message } = heldBy;
+      const { reason, message, since } = heldBy;
       const type = reason === 'Paused' || reason === 'Budget' ? 'Normal' : 'Warning';
-      return [ofPool(pool, `hold ${reason}`, 'a roll is held', { type, reason: 'RollBlocked', message })];
+      const notBefore = PASSING_HOLDS.includes(reason)
+        ? (since ? Date.parse(since) : fleet.now) + USUAL_WAIT
+        : undefined;
+      return {
+        ...ofPool(pool, `hold ${reason}`, 'a roll is held', { type, reason: 'RollBlocked', message }),
+        notBefore,
+      };
     }),
     ...breakers.map(({ pool, kind, scope, message }) =>
       ofPool(pool, `breaker ${kind} ${scope}`, 'a breaker tripped', {
@@ -97,8 +108,8 @@ export class Announcer {
     const before = this.#told;
     this.#told = new Map();
     for (const each of announcements(fleet)) {
-      const { key, targets, note, log, renews } = each;
-      let renewAt = before.get(key)?.renewAt ?? fleet.now;
+      const { key, targets, note, log, notBefore, renews } = each;
+      let renewAt = before.get(key)?.renewAt ?? notBefore ?? fleet.now;
       if (renewAt <= fleet.now) {
         for (const target of targets) events.record(target, note);
         logger[note.type === 'Warning' ? 'warn' : 'info']({ ...log.fields, detail: note.message }, log.line);

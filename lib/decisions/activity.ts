@@ -118,7 +118,9 @@ function whyRollIsHeld(
     const condition = ifHolds(claim.conditions, 'ReplacementBlocked');
     return condition ? [{ reason: condition.reason, message: `${claim.name}: ${condition.message}` }] : [];
   });
-  if (kept[0] && kept.length === allowed.length) return kept[0];
+  // A protection is meant, and must not hide a fault that keeps another node.
+  if (kept[0] && kept.length === allowed.length)
+    return kept.find(({ reason }) => reason !== 'Protected') ?? kept[0];
   if (allowed.some(({ claim, reason }) => budgets.left(claim, reason) > 0)) return undefined;
   const [drain] = claimsByPool(fleet)
     .get(state.name)

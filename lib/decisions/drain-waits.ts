@@ -8,7 +8,7 @@ import { MINUTE, SECOND, timestamp } from '../runtime/clock.ts';
 import type { Drain } from './drain.ts';
 
 /** Every drain waits a little for a budget to recover or a volume to detach. One that waits this long is blocked. */
-const USUAL_WAIT = 2 * MINUTE;
+export const USUAL_WAIT = 2 * MINUTE;
 /** A pod that is shutting down blocks the drain after this long, or this long past its grace period. */
 const SHUTDOWN = { longest: 10 * MINUTE, overdue: 15 * SECOND };
 const MOST_WAITS = 20;
@@ -25,6 +25,13 @@ export const passingObstruction = (cause: DrainWait['cause'], message: string): 
   message,
   patience: USUAL_WAIT,
 });
+
+/** A bare-metal machine may take twenty minutes to end. The text is fixed, so that a retry writes nothing. */
+export const UNENDED_MACHINE: Obstruction = {
+  cause: 'Machine',
+  message: 'its machine has not ended',
+  patience: 30 * MINUTE,
+};
 
 function shuttingDown(pod: PodRecord, deletedAt: number, { now, pods }: Drain): Obstruction {
   const grace = pod.gracePeriodSeconds * SECOND;
@@ -78,8 +85,15 @@ export function drainWaits(
   before: readonly DrainWait[] | undefined,
   now: number,
 ): { waits: DrainWait[]; changesAt: number } {
+  // A budget lets pods go one by one. While it does, those that wait for their turn are not blocked.
+  const hasMoved = before?.some(
+    ({ cause, pod }) =>
+      cause === 'PodDisruptionBudget' &&
+      !obstructions.some((each) => each.cause === cause && each.pod === pod),
+  );
   const dated = obstructions.map(({ cause, pod, message, patience, startedAt }) => {
-    const known = before?.find((each) => each.cause === cause && each.pod === pod);
+    const startsAgain = hasMoved && cause === 'PodDisruptionBudget' && patience > 0;
+    const known = startsAgain ? undefined : before?.find((each) => each.cause === cause && each.pod === pod);
     const since = known?.since ?? timestamp(startedAt ?? now);
     const blocksAt = Date.parse(since) + patience;
     const blocked = now >= blocksAt || Boolean(known?.blocked);

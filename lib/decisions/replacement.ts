@@ -36,6 +36,10 @@ const NEXT_TURN = MINUTE;
 const MOST_UNHEALTHY = 0.2;
 /** How long a node is left alone after its removal was called off, and after a pod started ahead of it never turned Ready. */
 const RETRY_AFTER = { calledOff: 15 * SECOND, failedSurge: { first: 30 * MINUTE, max: 24 * HOUR } };
+const NEW_POD_NOT_READY: Why = {
+  reason: 'NewPodNotReady',
+  message: 'a pod that was started to take over from one of its pods never turned Ready',
+};
 
 interface Due {
   readonly claim: ClaimRecord;
@@ -268,13 +272,14 @@ export async function decideReplacement(fleet: Fleet, planner: Planner): Promise
     commands.push({ kind: 'update', claim, spec: { closed: !claim.closed } });
 
   const budgets = new Budgets(fleet);
-  const retryAt = ({ claim: { uid } }: Due): number => {
+  const surgesAt = ({ claim: { uid } }: Due): number => {
     const { count = 0, lastAt = -Infinity } = fleet.history.failedSurges(uid) ?? {};
-    const sparedAt = fleet.history.sparedAt(uid) ?? -Infinity;
-    return Math.max(sparedAt + RETRY_AFTER.calledOff, lastAt + doubledDelay(RETRY_AFTER.failedSurge, count));
+    return lastAt + doubledDelay(RETRY_AFTER.failedSurge, count);
   };
+  const retryAt = (each: Due): number =>
+    Math.max((fleet.history.sparedAt(each.claim.uid) ?? -Infinity) + RETRY_AFTER.calledOff, surgesAt(each));
   const ready = due.filter((each) => {
-    const obstacle = obstacleTo(fleet, each);
+    const obstacle = obstacleTo(fleet, each) ?? (fleet.now < surgesAt(each) ? NEW_POD_NOT_READY : undefined);
     const hasTurn = budgets.left(each.claim, each.cause.reason) > 0;
     const wasPlannedFor = ['NoReplacement', 'PoolFull'].includes(
       findCondition(each.claim.conditions, 'ReplacementBlocked')?.reason ?? '',

@@ -25,9 +25,11 @@ export function classFinding(state: ClassState): Finding | undefined {
   if (state.kind === 'ready' && state.paused) return notReady('Paused', state.paused);
   if (state.kind === 'ready' && state.instanceTypes.length === 0 && state.notes)
     return notReady('NoOfferings', state.notes.join('; '));
-  return state.kind === 'ready'
-    ? ready([`${state.instanceTypes.length} instance types`, ...(state.notes ?? [])].join('; '))
-    : notReady(state.reason, state.message);
+  if (state.kind !== 'ready') return notReady(state.reason, state.message);
+  const held = state.instanceTypes.flatMap(({ group }) =>
+    group?.held ? `not shrunk while ${group.held}` : [],
+  );
+  return ready([`${state.instanceTypes.length} instance types`, ...(state.notes ?? []), ...held].join('; '));
 }
 
 export function poolFinding(state: PoolState): Finding | undefined {

@@ -464,6 +464,7 @@ spec:
                           - Terminating
                           - Volume
                           - Provider
+                          - Machine
                           - Paused
                         description: Why the drain waits, in one word.
                       pod:

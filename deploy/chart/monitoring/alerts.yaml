@@ -40,6 +40,8 @@ groups:
           summary: 'Pool {{ $labels.pool }} has been paused ({{ $labels.what }}) for over 4 hours.'
       - alert: UpdraftRollBlocked
         expr: time() - min by (pool, reason) (updraft_pool_roll_blocked_timestamp_seconds{reason!~"Budget|Paused|Protected|DrainBlocked"}) > 3600
+        # The age runs on when the reason changes, so a passing reason may follow a long pause.
+        for: 5m
         labels: { severity: warning }
         annotations:
           summary: 'Outdated nodes of pool {{ $labels.pool }} cannot be replaced: {{ $labels.reason }}.'

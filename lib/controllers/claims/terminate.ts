@@ -4,7 +4,12 @@ import { definitionName } from '../../api/crds.ts';
 import { CLAIM_FINALIZER, NodeClaims } from '../../api/node-claim.ts';
 import { removalCauseOf } from '../../capacity/claim-causes.ts';
 import { canWait, type ClaimRecord } from '../../capacity/claim-record.ts';
-import { drainWaits, passingObstruction, type Obstruction } from '../../decisions/drain-waits.ts';
+import {
+  drainWaits,
+  passingObstruction,
+  UNENDED_MACHINE,
+  type Obstruction,
+} from '../../decisions/drain-waits.ts';
 import { BINDING_LAG } from '../../decisions/disruption-queue.ts';
 import type { ClaimSteps } from '../../fleet/live/claim-steps.ts';
 import { CustomResourceDefinitions, Nodes } from '../../kube/builtin-types.ts';
@@ -216,7 +221,10 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
   if (lag > 0) return { after: lag };
   const machine = claim.providerId ? { providerId: claim.providerId } : { claimUid: claim.uid };
   const ending = provider.terminate({ ...machine, parameters: claim.launch?.parameters });
-  const state = await awaitCloud(deps, provider, ending);
+  const state = await awaitCloud(deps, provider, ending).catch(async (error: unknown) => {
+    await reportWaits(deps, claim, [], [UNENDED_MACHINE]);
+    throw error;
+  });
   if (typeof state === 'object') {
     // The node may join or gain pods meanwhile, so each try begins with the drain.
     const finding = { type: 'Ready', holds: false, reason: 'Held', message: state.held };
@@ -231,7 +239,12 @@ export async function terminate(deps: Terminating, claim: ClaimRecord): Promise<
     // A machine that never ends must not hold up the deletion of its claim's CRD.
     const holdsUp = isEnding && (await vanishingDefinition(deps.client, [NodeClaims]));
     if (holdsUp && (await releaseIfOrphaned(deps, claim))) return;
-    await reportWaits(deps, claim, [{ type: 'Ready', holds: false, reason: 'Terminating' }], []);
+    await reportWaits(
+      deps,
+      claim,
+      [{ type: 'Ready', holds: false, reason: 'Terminating' }],
+      [UNENDED_MACHINE],
+    );
     return { after: untilNextPoll(clock, provider, ASK_CLOUD_EVERY[state]) };
   }
   if (node) await removeNode(deps, node);

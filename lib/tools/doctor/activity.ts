@@ -35,6 +35,7 @@ const DRAIN_FIXES: Record<DrainWait['cause'], string> = {
   Terminating: 'Let the pod shut down, or delete it again with a shorter --grace-period.',
   Volume: `Check the storage driver and its VolumeAttachment, ${BOUND_IT}`,
   Provider: 'Mend what is named, in the system that owns the machine.',
+  Machine: "Look at the machine in its cloud, and for a refusal in the leader's log.",
   Paused: 'End the pause.',
 };
 

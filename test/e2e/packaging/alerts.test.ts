@@ -79,7 +79,12 @@ const CASES = {
   },
   UpdraftRollBlocked: {
     firing: { [roll('PoolFull')]: oldAtTen(HOUR) },
-    quiet: [{ [roll('Budget')]: oldAtTen(DAY) }],
+    quiet: [
+      { [roll('Budget')]: oldAtTen(DAY) },
+      { [roll('Protected')]: '-86400+0x13 stale', [roll('PodDisruptionBudget')]: `_x14 ${steady(-86400)}` },
+    ],
+    early: 14,
+    at: 17,
     labels: { pool: 'web', reason: 'PoolFull' },
   },
   UpdraftRollOverdue: {

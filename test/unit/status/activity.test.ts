@@ -4,6 +4,8 @@ import { NodePools } from '../../../lib/api/node-pool.ts';
 import { setPoolGauges } from '../../../lib/controllers/pool-gauges.ts';
 import { activityOf } from '../../../lib/decisions/activity.ts';
 import { drainWaits, obstructionBy } from '../../../lib/decisions/drain-waits.ts';
+import { classFinding } from '../../../lib/decisions/statuses.ts';
+import { setupOf } from '../../../lib/fleet/backoffs.ts';
 import { podRecord } from '../../../lib/model/pod-record.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
 import { Metrics } from '../../../lib/runtime/metrics.ts';
@@ -129,7 +131,101 @@ describe('a blocked drain', () => {
   });
 });
 
+describe('a drain that is held up', () => {
+  const causes = () => activity().blockedDrains.map(({ cause }) => cause);
+  const writesIn = async (duration) => {
+    const written = world.api.writes.length;
+    await world.run(duration);
+    return world.api.writes.slice(written).filter((each) => /NodeClaim\/default-1|NodePool/.test(each));
+  };
+  const refuse = async () => {
+    throw new Error(`not authorized, request ${world.clock.now()}`);
+  };
+
+  test.each([
+    ['EvictionRefused', 3, () => (world.api.evict = async () => ({ refused: 'a webhook denied it' }))],
+    ['Provider', 3, () => (world.cloud.terminate = async () => ({ held: 'its group is rolling out' }))],
+    [
+      'Paused',
+      0,
+      () =>
+        world.api.edit('NodePool', 'default', {
+          metadata: { annotations: { 'updraft.dev/paused': 'removals' } },
+        }),
+    ],
+    ['Machine', 45, () => (world.cloud.terminate = async () => 'shutting-down')],
+    ['Machine', 45, () => (world.cloud.terminate = refuse)],
+  ])('shows everywhere as %s within %i minutes, and then writes nothing', async (cause, minutes, holdUp) => {
+    await start({}, deployment('web', 1, { cpu: 3 }));
+    holdUp();
+    world.api.remove('NodeClaim', 'default-1');
+    await world.run((minutes / 2) * MINUTE + SECOND);
+    expect(causes()).toEqual(minutes > 0 ? [] : [cause]);
+    await world.run((minutes / 2) * MINUTE + SECOND);
+    expect([causes(), summary().blockedDrains]).toEqual([[cause], 1]);
+    expect(world.told('Node', 'DrainBlocked')).toHaveLength(1);
+    expect(await text()).toMatch(new RegExp(`^default-1 +default +\\S+ +${cause} `, 'm'));
+    expect(await gauges()).toContain(`updraft_pool_blocked_drains{pool="default",cause="${cause}"} 1`);
+    expect(diagnose(diagnoseDrains, NodeClaims)).toMatchObject([{ nodes: ['default-1'] }]);
+    expect(await writesIn(10 * MINUTE)).toEqual([]);
+  });
+
+  test('by a budget that lets its pods go one by one is not blocked, and its evictions are counted', async () => {
+    await start({}, deployment('web', 12, { cpu: '300m' }), podBudget('web', { maxUnavailable: 1 }));
+    world.startTime = () => 50 * SECOND;
+    world.api.remove('NodeClaim', 'default-1');
+    await world.run(6 * MINUTE);
+    expect(world.claims()).toContain('default-1');
+    await world.run(14 * MINUTE);
+    expect(world.claims()).not.toContain('default-1');
+    expect(world.told('NodeClaim', 'DrainBlocked')).toEqual([]);
+    const metrics = await world.metrics.registry.metrics();
+    expect(metrics).toMatch(/evictions_total{outcome="evicted"} 12$/m);
+    expect(metrics).toMatch(/evictions_total{outcome="blocked"} [1-9]/);
+  });
+});
+
 describe('a roll', () => {
+  const newImage = () => world.apply(nodeClass({ image: 'v2' }));
+
+  test('that only waits for evicted pods to turn Ready draws no warning, until they stop doing so', async () => {
+    await start({}, deployment('web', 3, { cpu: 3 }), podBudget('web', { maxUnavailable: 1 }));
+    world.startTime = () => MINUTE;
+    newImage();
+    await world.run(20 * MINUTE);
+    expect([summary(), world.told('NodePool', 'RollBlocked')]).toEqual([{}, []]);
+    world.apply(podBudget('web', { maxUnavailable: 0 }));
+    world.apply(nodeClass({ image: 'v3' }));
+    await world.run(3 * MINUTE);
+    expect(world.told('NodePool', 'RollBlocked')).toHaveLength(1);
+  });
+
+  test('is held while it backs off from a new pod that never turned Ready', async () => {
+    await start({}, deployment('web', 1, { cpu: 3 }));
+    world.startTime = () => Infinity;
+    newImage();
+    await world.run(20 * MINUTE);
+    expect(summary().heldBy).toBe('NewPodNotReady');
+    world.startTime = () => SECOND;
+    await world.run(40 * MINUTE);
+    expect(summary()).toEqual({});
+  });
+
+  test('is held by a protection, which does not hide a fault on another node', async () => {
+    await start(
+      {},
+      deployment('kept', 1, { cpu: 3 }, { annotations: { 'updraft.dev/do-not-disrupt': 'true' } }),
+    );
+    world.apply(deployment('web', 1, { cpu: 3 }), podBudget('web', { maxUnavailable: 0 }));
+    await world.run(3 * MINUTE);
+    newImage();
+    await world.run(MINUTE);
+    expect(summary().heldBy).toBe('PodDisruptionBudget');
+    world.api.remove('PodDisruptionBudget', 'web');
+    await world.run(10 * MINUTE);
+    expect(summary()).toMatchObject({ heldBy: 'Protected', replacing: 0 });
+  });
+
   test('is held by a closed budget, keeps its ages through a restart, and then shows its progress and its end', async () => {
     await start(
       { limits: { cpu: 40 }, disruption: { budgets: [{ nodes: 0 }] } },
@@ -168,6 +264,14 @@ describe('a roll', () => {
   });
 });
 
+test("a node class's condition names the groups that a rollout keeps from shrinking", () => {
+  const instanceTypes = [{ group: { name: 'a' } }, { group: { name: 'b', held: 'group b is rolling out' } }];
+  expect(classFinding({ kind: 'ready', instanceTypes })).toMatchObject({
+    holds: true,
+    message: '2 instance types; not shrunk while group b is rolling out',
+  });
+});
+
 describe('a tripped breaker', () => {
   test('shows in status, the columns, the metrics and doctor, until an edit resets it', async () => {
     await start({ initializationTimeout: '1m' });
@@ -183,6 +287,34 @@ describe('a tripped breaker', () => {
     world.api.edit('NodePool', 'default', { spec: { initializationTimeout: '2m' } });
     await world.run(3 * MINUTE);
     expect(diagnose(diagnoseBreakers, NodePools)).toMatchObject([{ result: 'ok' }]);
+  });
+
+  test.each([
+    ['class', 'breakers', 'class', 'LaunchesFailing', 'fail'],
+    ['health', 'breakers', 'health', 'LaunchesFailing', 'fail'],
+    ['device', 'breakers', 'nvidia.com/gpu', 'LaunchesFailing', 'fail'],
+    ['shape', 'backoffs', 't0', 'ShapePaused', 'warn'],
+  ])('of the kind %s shows everywhere', async (kind, field, scope, event, result) => {
+    await start({});
+    const at = (offset) => new Date(world.clock.now() + offset).toISOString();
+    const setup = setupOf(fleet().pools.get('default'));
+    const stored = {
+      scope,
+      setup,
+      failures: 5,
+      lastClaim: 'x',
+      message: 'it failed',
+      failedAt: at(0),
+      pausedUntil: at(HOUR),
+    };
+    world.api.edit('NodePool', 'default', { status: { [field]: [stored] } });
+    await world.run(MINUTE);
+    expect([summary(), world.told('NodePool', event).length]).toEqual([{ breakers: kind }, 1]);
+    expect(await text()).toMatch(new RegExp(`^default +${kind} breaker +\\d.*it failed`, 'm'));
+    expect(await gauges()).toContain(`updraft_pool_tripped_breakers{pool="default",kind="${kind}"} 1`);
+    expect(diagnose(diagnoseBreakers, NodePools)).toMatchObject([{ result }]);
+    await world.stop();
+    expect(await world.metrics.registry.metrics()).not.toMatch(/^updraft_pool_/m);
   });
 
   test("that bars a gang's zone is announced, and ends by itself", async () => {
