@@ -254,15 +254,6 @@ test("under the chart's roles, the history, the evicted pod and the bill tell wh
   );
   const counting = (await Promise.all(scrapes)).map((text) => text.includes('updraft_cost_dollars_total{'));
   expect(counting.filter(Boolean)).toHaveLength(1);
-  writeFileSync(
-    (
-      await Promise.all([
-        updraft('history'),
-        updraft('history', 'default-1'),
-        updraft('status', '--by=namespace'),
-      ])
-    ).join('----\n') + (await fleet.event('Evicted')),
-  );
 });
 
 test('no call fails while two replicas change their authority and the chart is applied again', async () => {

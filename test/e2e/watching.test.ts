@@ -78,7 +78,9 @@ function start(args, env = {}) {
 const results = ({ findings }) => Object.fromEntries(findings.map(({ check, result }) => [check, result]));
 
 test('status shows the bill and says what explain does, and doctor passes a sound installation', async () => {
-  const watch = start(['status', '--watch', '-o', 'json', '--kubeconfig', await reader('viewer')]);
+  const viewer = await reader('viewer');
+  const watch = start(['status', '--watch', '-o', 'json', '--kubeconfig', viewer]);
+  const split = start(['status', '--by', 'namespace', '--watch', '-o', 'json', '--kubeconfig', viewer]);
   await sandbox.apply([...LAB, pod('app', { cpu: 1 }), pod('huge', { memory: '80Gi' })]);
   await Promise.all([fleet.running('app', 1), fleet.initialized(1)]);
 
@@ -89,9 +91,13 @@ test('status shows the bill and says what explain does, and doctor passes a soun
       pools: [{ name: 'default', hourlyCost: 1, used: 0.25, idle: 0.75 }],
       pending: [{ pod: 'default/huge', outcome: 'unplaced', message: explained.message }],
     });
+    expect(JSON.parse(split.lines.at(-1))).toMatchObject({
+      owners: [{ name: 'default', hourlyCost: 0.25 }],
+      idle: 0.75,
+    });
     return true;
   });
-  expect(await watch.stop()).toBe(0);
+  expect([await watch.stop(), await split.stop()]).toEqual([0, 0]);
 
   expect(examined.findings.filter(({ result }) => result !== 'ok')).toMatchObject([
     { check: 'permissions', result: 'warn' },
