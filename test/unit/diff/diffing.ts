@@ -9,7 +9,7 @@ const BUILT_IN = {
   'updraft.dev/v1': KINDS.map(({ kind }) => kind),
 };
 
-const asFile = (name, items) => [
+export const asFile = (name, items) => [
   { name, text: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }), discovered: false },
 ];
 
