@@ -25,10 +25,15 @@ export function resourceNameProblem(name: string, others: readonly string[] = []
   if (isHugepages(name)) return hugepagesNameProblem(name);
   if (CORE_RESOURCES.includes(name) || others.includes(name)) return undefined;
   if (isExtended(name)) return qualifiedNameProblem(name);
-  // "gpu" is one letter from "cpu", and never meant as that.
+  // "gpu" is one letter from "cpu", and never meant as that. "mem" is too far from "memory" to be found.
   const hint = /^gpus?$/i.test(name)
     ? ' A device needs its domain, as in nvidia.com/gpu.'
-    : didYouMean(name, [...others, ...CORE_RESOURCES, 'hugepages-2Mi', 'hugepages-1Gi']);
+    : didYouMean(/^(mem|ram)$/i.test(name) ? 'Memory' : name, [
+        ...others,
+        ...CORE_RESOURCES,
+        'hugepages-2Mi',
+        'hugepages-1Gi',
+      ]);
   return `${name} is not a resource name.${hint || ` A device needs its domain, as in example.com/${name}.`}`;
 }
 

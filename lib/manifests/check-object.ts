@@ -20,6 +20,8 @@ function advice({ name, place }: UnknownField): string | undefined {
 }
 
 function doubtOf(field: UnknownField): string | undefined {
+  if (field.form) return `must be a ${field.form}, so the API server would refuse it`;
+  if (field.isEntry) return `is read as a plain key here. The field of that name belongs at ${field.place}`;
   const hint = advice(field);
   return hint && `is ignored${field.name ? '' : ' here'}. ${hint}`;
 }

@@ -1,8 +1,7 @@
-import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { formatPath } from '../api/fields.ts';
 import { wording } from '../api/wording.ts';
-import { didYouMean } from '../model/messages.ts';
+import { didYouMean, editsWithin } from '../model/messages.ts';
 import { isMapping, Spelled, type FieldPath } from './document.ts';
 import { PLACED_FIELDS } from './unknown-fields.ts';
 
@@ -101,7 +100,7 @@ function unknownField(schema: z.ZodObject, key: string, path: FieldPath, finding
     return;
   }
   // Only some fields of Kubernetes' kinds are read, so only a near miss of one of them is worth a word.
-  const meant = known.find((name) => distance(name, key) <= (name.length > 5 ? 2 : 1));
+  const meant = known.find((name) => editsWithin(name.length > 5 ? 2 : 1, name, key) < Infinity);
   if (meant) findings.doubts.push({ path, message: `is ignored. Did you mean ${meant}?` });
 }
 

@@ -22,6 +22,12 @@ export interface RawObject {
   readonly origin: Origin;
 }
 
+/** A remark quotes names and keys, which a file can make as long as it likes. No valid one is this long. */
+const LONGEST_PART = 1000;
+
+const abridged = (text: string): string =>
+  text.length > LONGEST_PART ? `${text.slice(0, LONGEST_PART / 2)}…${text.slice(-LONGEST_PART / 2)}` : text;
+
 function textAt(value: unknown, ...path: string[]): string | undefined {
   const field = fieldAt(value, ...path);
   return typeof field === 'string' && field !== '' ? field : undefined;
@@ -71,7 +77,7 @@ function objectsOf(source: Source, { value: root, offsetOf }: Document, warn: Wa
 
     const subject = [kind, textAt(value, 'metadata', 'name')].filter(Boolean).join(' ');
     const remark: Origin['remark'] = (path, message) =>
-      [at(path), subject, formatPath(path), message].filter(Boolean).join(': ');
+      [at(path), ...[subject, formatPath(path), message].map(abridged)].filter(Boolean).join(': ');
     const group = apiVersion?.replace(/(^|\/)v\d\w*$/, '');
     return [{ kind, group, value, origin: { position: at, remark } }];
   }

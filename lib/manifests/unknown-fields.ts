@@ -1,8 +1,8 @@
 // Finds the fields of a file that Kubernetes does not have, and guesses what each was meant to be.
-import { distance } from 'fastest-levenshtein';
 import { formatPath } from '../api/fields.ts';
 import { podSpec } from '../api/pod-schema.ts';
 import { getOrInsert } from '../model/grouped.ts';
+import { editsWithin } from '../model/messages.ts';
 import { fieldAt, isMapping, listOf, type FieldPath } from './document.ts';
 import { KUBERNETES_FIELDS } from './kubernetes-fields.ts';
 
@@ -12,6 +12,10 @@ export interface UnknownField {
   readonly name?: string;
   /** Where it probably belongs, as a formatted path. */
   readonly place?: string;
+  /** The field is known, but its value must have this other form. */
+  readonly form?: 'list' | 'mapping';
+  /** It stands in a map that takes any key, so it may be meant as it is. */
+  readonly isEntry?: boolean;
 }
 
 /** A mapping of the file, or a place where one could be, with the model that Kubernetes has for it. */
@@ -42,6 +46,9 @@ export const PLACED_FIELDS: ReadonlySet<string> = new Set([
   'allocatable',
   'volumeClaimTemplates',
   'storageClassName',
+  'volumeBindingMode',
+  'minAvailable',
+  'maxUnavailable',
 ]);
 
 /** A field that is not among those is looked for only this many levels away. */
@@ -77,10 +84,34 @@ function hasFormOf(type: string, value: unknown): boolean {
 
 /** The closest name, whatever the case, within `most` edits. By default a longer name is allowed more of them. */
 function respelt(key: string, names: Iterable<string>, most?: number): string | undefined {
-  const scored = [...names].map((name) => ({ name, edits: distance(name.toLowerCase(), key.toLowerCase()) }));
-  return scored
-    .filter(({ name, edits }) => edits <= (most ?? Math.max(name.length > 4 ? 2 : 1, name.length / 4)))
-    .sort((a, b) => a.edits - b.edits)[0]?.name;
+  const typed = key.toLowerCase();
+  const scored = [...names].map((name) => ({
+    name,
+    edits: editsWithin(most ?? Math.max(name.length > 4 ? 2 : 1, name.length / 4), name.toLowerCase(), typed),
+  }));
+  return scored.filter(({ edits }) => edits < Infinity).sort((a, b) => a.edits - b.edits)[0]?.name;
+}
+
+const capitalized = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
+
+/** The one absent field that is the key with words added or dropped, as `scaleTargetRef` is for `targetRef`. */
+function reworded(key: string, value: unknown, scope: Scope): string | undefined {
+  const ending = capitalized(key);
+  const alike = [...fieldsOf(scope.model)].filter(
+    ([name, type]) =>
+      (name.endsWith(ending) ||
+        key.endsWith(capitalized(name)) ||
+        (name.startsWith(key) && /[A-Z]/.test(name.charAt(key.length)))) &&
+      fieldAt(scope.value, name) === undefined &&
+      hasFormOf(type, value),
+  );
+  return alike.length === 1 ? alike[0]?.[0] : undefined;
+}
+
+/** Whether a mapping has keys, and none of them is a field of the model. */
+function isForeignTo(model: string, value: unknown): boolean {
+  const keys = MODELS.has(model) && isMapping(value) ? Object.keys(value) : [];
+  return keys.length > 0 && !keys.some((key) => fieldsOf(model).has(key));
 }
 
 const namesByModel = new Map<string, ReadonlySet<string>>();
@@ -121,7 +152,8 @@ function placeOf(key: string, value: unknown, start: Scope): FieldPath | undefin
       .filter(({ path }) => !seen.has(formatPath(path)) && seen.add(formatPath(path)));
     const homes = ring.filter(({ model }) => {
       const type = fieldsOf(model).get(key);
-      return type !== undefined && hasFormOf(type, value) && !(key === 'resources' && model === 'V1PodSpec');
+      if (type === undefined || (key === 'resources' && model === 'V1PodSpec')) return false;
+      return hasFormOf(type, value) && (isPlaced || !isForeignTo(type, value));
     });
     // A pod's own field is the likelier, as `nodeSelector` is beside one of a RuntimeClass or a claim.
     const home = homes.find(({ model }) => model === 'V1PodSpec') ?? homes[0];
@@ -144,14 +176,19 @@ function guess(key: string, value: unknown, scope: Scope): Omit<UnknownField, 'p
   if (place) return { place: formatPath(place) };
   const name = respelt(key, here);
   if (name) return { name };
+  if (scope.model === 'V1LabelSelector' && hasFormOf('', value))
+    return { place: formatPath([...scope.path, 'matchLabels', key]) };
   const placed = respelt(key, PLACED_FIELDS);
   const both = placed && placeOf(placed, value, scope);
-  return both ? { name: placed, place: formatPath(both) } : {};
+  if (both) return { name: placed, place: formatPath(both) };
+  const longer =
+    key === 'taints' && here.includes('tolerations') ? 'tolerations' : reworded(key, value, scope);
+  return longer ? { name: longer } : {};
 }
 
 /**
  * A map of text takes any key, so a field that is indented too far becomes one of its entries. That shows in a value
- * that is not text, or in a key like `priorityClassName` that is a field just outside.
+ * that is not text, or in a key like `priorityClassName` that changes a plan.
  */
 function* strayEntries(
   map: Record<string, unknown>,
@@ -160,11 +197,10 @@ function* strayEntries(
 ): Generator<UnknownField> {
   for (const [key, value] of Object.entries(map)) {
     const isText = hasFormOf('', value);
-    if (isText && !/^[a-z]+[A-Z]\w+$/.test(key)) continue;
-    const place = placeOf(key, value, { model: '', value: map, path, parent });
     // Labels and annotations may well have such names.
-    if (place && !(isText && parent.model === 'V1ObjectMeta'))
-      yield { path: [...path, key], place: formatPath(place) };
+    if (isText && !(PLACED_FIELDS.has(key) && /[A-Z]/.test(key) && parent.model !== 'V1ObjectMeta')) continue;
+    const place = placeOf(key, value, { model: '', value: map, path, parent });
+    if (place) yield { path: [...path, key], place: formatPath(place), isEntry: isText };
   }
 }
 
@@ -177,6 +213,10 @@ function* unknownIn(scope: Scope): Generator<UnknownField> {
     const path = [...scope.path, key];
     if (type === undefined) {
       yield { path, ...guess(key, value, scope) };
+      continue;
+    }
+    if (!hasFormOf(type, value)) {
+      yield { path, form: type.endsWith('[]') ? 'list' : 'mapping' };
       continue;
     }
     const model = modelIn(type);

@@ -8,20 +8,27 @@ export function someOf(names: readonly string[]): string {
 
 import { distance } from 'fastest-levenshtein';
 
+/** The edits between two names, or Infinity if there are more than `most`. A name of any length costs next to nothing. */
+export function editsWithin(most: number, a: string, b: string): number {
+  const edits = Math.abs(a.length - b.length) > most ? Infinity : distance(a, b);
+  return edits > most ? Infinity : edits;
+}
+
 const lastPart = (name: string): string => name.slice(name.lastIndexOf('/') + 1);
 
 /** Returns the candidate of which `name` is most likely a misspelling, if any is close. */
 export function nearest(name: string, candidates: Iterable<string>): string | undefined {
   const typed = name.toLowerCase();
   const tolerance = Math.max(2, Math.floor(typed.length / 4));
+  const ending = lastPart(typed);
   let best: { candidate: string; edits: number } | undefined;
   for (const candidate of candidates) {
     if (candidate === name) continue;
     const known = candidate.toLowerCase();
     // The right name under a wrong or missing prefix counts as a near miss, however long the prefix is.
     const edits = Math.min(
-      distance(typed, known),
-      lastPart(typed) === lastPart(known) ? tolerance : Infinity,
+      editsWithin(tolerance, typed, known),
+      ending === lastPart(known) ? tolerance : Infinity,
     );
     if (edits <= tolerance && edits < (best?.edits ?? Infinity)) best = { candidate, edits };
   }

@@ -52,6 +52,11 @@ test.each([
   [`${POD}.volumes[0].persistantVolumeClaim`, web, { claimName: 'a' }, 'persistentVolumeClaim'],
   [`${MAIN}.resource`, web, {}, 'resources'],
   ['spec.replica', web, 3, 'replicas'],
+  [`${POD}.selector`, web, { disk: 'ssd' }, 'nodeSelector'],
+  [`${POD}.taints`, web, ANYWHERE, 'tolerations'],
+  ['spec.updateStrategy', web, { type: 'Recreate' }, 'strategy'],
+  ['spec.replicas', autoscaler, 3, 'minReplicas'],
+  ['spec.min', autoscaler, 3, 'minReplicas'],
   ['metadata.lables', web, {}, 'labels'],
   ['spec.nodeSelecter', web, { a: 'b' }, `${POD}.nodeSelector`],
   ['spec.paralellism', job('web', 1, { cpu: 1 }), 3, 'parallelism'],
@@ -85,7 +90,7 @@ test.each([
   ['spec.template.metadata.annotations.tolerations', web, ANYWHERE, `${POD}.tolerations`],
   ['spec.parallelism', cron, 3, 'spec.jobTemplate.spec.parallelism'],
   ['spec.matchLabels', podBudget('web', {}), { a: 'b' }, 'spec.selector.matchLabels'],
-  ['spec.selector.matchLabels.minAvailable', podBudget('web', {}), 1, 'spec.minAvailable'],
+  ['spec.selector.tier', web, 'front', 'spec.selector.matchLabels.tier'],
   ['spec.scaleTargetRef.minReplicas', autoscaler, 3, 'spec.minReplicas'],
   ['spec.resources.storageClassName', claim, 'fast', 'spec.storageClassName'],
   [`${WORKER}.nodeSelector`, torch, { a: 'b' }, `${WORKER}.template.spec.nodeSelector`],
@@ -104,6 +109,39 @@ test.each([
   expect(problems([withField(web, path, value)], LAB)).toContainEqual(
     expect.stringContaining(`${path}: is not a known field. It belongs at ${place}`),
   );
+});
+
+test.each([
+  ['spec.selector.matchLabels.minAvailable', podBudget('web', {}), 'spec.minAvailable'],
+  [`${POD}.nodeSelector.priorityClassName`, web, `${POD}.priorityClassName`],
+])('%s is not called ignored, since it is read as a label', (path, base, place) => {
+  expectWarning(base, path, '1', `is read as a plain key here. The field of that name belongs at ${place}`);
+});
+
+test.each([
+  [`${MAIN}.env`, web, { A: 'b' }, 'list'],
+  [`${MAIN}.command`, web, 'sleep 1', 'list'],
+  [`${MAIN}.readinessProbe`, web, [{ periodSeconds: 1 }], 'mapping'],
+  ['spec.metrics', autoscaler, { type: 'Resource' }, 'list'],
+])('%s in the wrong form is pointed out, though a plan does not read it', (path, base, value, form) => {
+  expectWarning(base, path, value, `must be a ${form}, so the API server would refuse it`);
+});
+
+test('"mem" is taken for memory, and not for a device', () => {
+  expect(problems([withField(web, `${MAIN}.resources.requests.mem`, '1Gi')], LAB)).toEqual([
+    expect.stringContaining('Did you mean memory?'),
+  ]);
+});
+
+test('thousands of unknown keys, and very long ones, draw a bounded answer', () => {
+  const keys = Array.from({ length: 3000 }, (_, index) => 'k'.repeat(index < 30 ? 100_000 : 5) + index);
+  const fileWith = (at) =>
+    JSON.stringify(withField(web, at, Object.fromEntries(keys.map((key) => [key, '1']))));
+  const { warnings } = read(fileWith(`${POD}.securityContext`), LAB);
+  expect(warnings.at(-1)).toBe('2980 more warnings on single objects are not shown');
+  const errors = problems(fileWith(`${MAIN}.resources.requests`), LAB);
+  expect(errors).toHaveLength(20);
+  for (const line of [...warnings, ...errors]) expect(line.length).toBeLessThan(2500);
 });
 
 test('a warning names the file, line, object and path, in a replay too', () => {
@@ -170,6 +208,8 @@ test('real fields that resemble those that a plan reads draw no warning', () => 
     [`${MAIN}.env[0].valueFrom.resourceFieldRef.resource`, 'limits.cpu'],
     [`${POD}.volumes[0].downwardAPI.items[0].path`, 'labels'],
     ['spec.template.metadata.labels.generateName', 'a'],
+    ['spec.selector.matchLabels.minReadySeconds', 'a'],
+    [`${POD}.volumes[1].csi`, { driver: 'a', volumeAttributes: { fsType: 'xfs', readOnly: 'true' } }],
   ].reduce((all, [path, value]) => withField(all, path, value), web);
   const old = withField(
     { ...autoscaler, apiVersion: 'autoscaling/v1' },
