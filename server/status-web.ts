@@ -5,7 +5,7 @@ import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Cluster } from '../lib/fleet/live/cluster.ts';
 import { onAbort, whenAborted } from '../lib/runtime/abort.ts';
-import { systemClock as clock } from '../lib/runtime/clock.ts';
+import { MINUTE, systemClock as clock } from '../lib/runtime/clock.ts';
 import { createLogger, describeError } from '../lib/runtime/logger.ts';
 import { readHistory } from '../lib/tools/history/history.ts';
 import { removedMachines } from '../lib/tools/web/bill.ts';
@@ -15,6 +15,7 @@ import type { LiveOptions } from './cluster-flags.ts';
 import { withConnection } from './live.ts';
 import { statusSite } from './routes/status-web.ts';
 import { interruption, print, printErrors } from './terminal.ts';
+import { tuneV8 } from './v8-settings.ts';
 
 const HOST = '127.0.0.1';
 
@@ -75,10 +76,12 @@ export function withStatusPage(
       removed: async () => removedMachines(await readHistory({ client, namespace, now: clock.now() })),
     });
     const token = randomBytes(16).toString('hex');
-    let lastProblem: string | undefined;
+    let toldAt = -Infinity;
     function onError(error: unknown): void {
-      // The page asks every second, and would fill the terminal with one problem.
-      if (lastProblem !== describeError(error)) printErrors([(lastProblem = describeError(error))]);
+      // The page asks every second and every watch fails alike, so one problem would fill the terminal.
+      if (clock.now() - toldAt < MINUTE) return;
+      toldAt = clock.now();
+      printErrors([describeError(error)]);
     }
     const server = createServer(
       statusSite({ token, files: livePageFiles(config.getCurrentContext()), feed, onError }),
@@ -92,6 +95,8 @@ export function withStatusPage(
     const running = cluster.run(signal);
     try {
       await read;
+      // The page can only say that the API server is lost. An expired login is one of many causes.
+      for (const { failed } of cluster.caches.all) failed.add(onError);
       const address = `http://${HOST}:${(server.address() as AddressInfo).port}/${token}/`;
       if (!signal.aborted) await work({ address, opened: opened.signal });
     } finally {
@@ -104,6 +109,7 @@ export function withStatusPage(
 
 /** Prints the page's address, and serves it until Ctrl-C. */
 export async function showStatusPage(options: PageOptions): Promise<void> {
+  tuneV8();
   const stop = interruption();
   try {
     await withStatusPage(options, stop, ({ address }) => {

@@ -43,12 +43,12 @@ test('follows a pod from pending to its node, and asks no other address', async 
   await sees('#nodes', 'There are no nodes yet');
   world.addPending('app', 1, { cpu: 3 });
   await world.clock.advance(10 * SECOND);
-  await sees('#row-default-1', 'Booting');
+  await sees('[id="row:default-1"]', 'Booting');
   await sees('#pending', 'default/app-0');
   world.boot('default-1', { 'smarter-devices/fuse': '10' });
   world.bind('app-0', 'default-1');
   await world.clock.advance(10 * SECOND);
-  await sees('#row-default-1', /Ready.*3 of .*0 of 10 fuse/s);
+  await sees('[id="row:default-1"]', /Ready.*3 of .*0 of 10 fuse/s);
   await sees('#headline', '1 node costs $1.00/h. Nothing needs a look.');
   await page
     .locator('.u-over')
@@ -85,10 +85,10 @@ test('works from the keyboard, and a reload keeps the choices', async () => {
   await page.reload();
   await sees('#details h2', 'node-11');
   expect(await page.inputValue('#filter')).toBe('node-1');
-  await page.press('#node-node-11', 'Enter');
+  await page.press('[id="node:node-11"]', 'Enter');
   expect(await focused()).toBe('close');
   await page.keyboard.press('Escape');
-  expect([await page.isHidden('#drawer'), await focused()]).toEqual([true, 'node-node-11']);
+  expect([await page.isHidden('#drawer'), await focused()]).toEqual([true, 'node:node-11']);
 });
 
 test('an update keeps the place, the focus, the selected text and an unfolded list', async () => {
@@ -96,19 +96,19 @@ test('an update keeps the place, the focus, the selected text and an unfolded li
   for (let index = 0; index < 9; index++) world.addPending(`huge${index}`, 1, { cpu: 100 + index });
   await world.clock.advance(10 * SECOND);
   await page.click('#more-trouble summary');
-  await page.focus('#node-node-30');
-  await page.evaluate(() => getSelection().selectAllChildren(document.getElementById('node-node-30')));
-  const top = async () => (await page.locator('#node-node-30').boundingBox()).y;
+  await page.focus('[id="node:node-30"]');
+  await page.evaluate(() => getSelection().selectAllChildren(document.getElementById('node:node-30')));
+  const top = async () => (await page.locator('[id="node:node-30"]').boundingBox()).y;
   const before = await top();
 
   // A note is added at the top, and the last row moves to the first place.
   world.api.put(node('node-45', {}, 'False'));
   await world.clock.advance(10 * SECOND);
   await sees('#trouble', 'Not ready');
-  expect(await page.locator('#node-table tbody tr').first().getAttribute('id')).toBe('row-node-45');
+  expect(await page.locator('#node-table tbody tr').first().getAttribute('id')).toBe('row:node-45');
   expect(Math.abs((await top()) - before)).toBeLessThan(2);
   expect([await focused(), await page.evaluate(() => String(getSelection()))]).toEqual([
-    'node-node-30',
+    'node:node-30',
     'node-30',
   ]);
   expect(await page.locator('#more-trouble[open]').count()).toBe(1);
@@ -118,12 +118,12 @@ test('a node stays selected when it registers under a name of its own', async ()
   const { world, page, sees, focused } = await open([]);
   world.addPending('app', 1, { cpu: 3 });
   await world.clock.advance(10 * SECOND);
-  await page.click('#node-default-1');
+  await page.click('[id="node:default-1"]');
   const { providerID } = world.api.find('NodeClaim', 'default-1').status;
   world.api.put({ ...node('ip-10-0-0-1'), spec: { providerID } });
   await world.clock.advance(10 * SECOND);
   for (const place of ['#details h2', 'tr[aria-current=true]']) await sees(place, 'ip-10-0-0-1');
-  expect(await focused()).toBe('node-default-1');
+  expect(await focused()).toBe('node:default-1');
 });
 
 test('says when the API server or the command is lost, and comes back', async () => {
@@ -144,7 +144,7 @@ test('says when the API server or the command is lost, and comes back', async ()
   world.api.put(node('node-2'));
   await world.clock.advance(MINUTE);
   const again = await startSite(world, { files, port: site.port });
-  await sees('#row-node-2', 'Ready');
+  await sees('[id="row:node-2"]', 'Ready');
   expect([await looks(), await page.textContent('#notice')]).toEqual([
     [expect.stringMatching(/^Live/), 0, 'Updraft status'],
     '',
@@ -158,11 +158,11 @@ test('says when the API server or the command is lost, and comes back', async ()
 test('5,000 nodes make a page of bounded size, on which any of them can be found', async () => {
   const { page, sees, trouble } = await open([...nodes(4999), node('z-broken', {}, 'False')]);
   await sees('#pages', '1–50 of 5,000 nodes');
-  expect(await page.locator('#node-table tbody tr').first().getAttribute('id')).toBe('row-z-broken');
+  expect(await page.locator('#node-table tbody tr').first().getAttribute('id')).toBe('row:z-broken');
   await page.click('#page-Next');
   await sees('#pages', '51–100 of 5,000 nodes');
   expect(await page.locator('*').count()).toBeLessThan(1500);
   await page.fill('#filter', 'node-4321');
-  await sees('#row-node-4321', 'Ready');
+  await sees('[id="row:node-4321"]', 'Ready');
   expect(trouble).toEqual([]);
 });

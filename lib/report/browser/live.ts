@@ -12,7 +12,7 @@ const PATIENCE = 5000;
 const GIVE_UP = 60_000;
 
 const NOTICES = {
-  stale: 'The API server is not answering. Trying again.',
+  stale: 'The API server is not answering, or refuses to. Trying again.',
   unreachable: 'The updraft command is not answering. Trying again.',
   failed: 'The updraft command could not read the cluster, and its terminal says why. Trying again.',
   expired: 'This address is from an earlier run. Open the one that updraft status --web has printed.',
@@ -110,7 +110,7 @@ function choose(changes: Readonly<Record<string, string>>): void {
 }
 
 function closeDetails(): void {
-  const row = document.getElementById(`node-${choices.get('node')}`);
+  const row = document.getElementById(`node:${choices.get('node')}`);
   if (byId('drawer').contains(document.activeElement)) row?.focus({ preventScroll: true });
   choose({ node: '' });
 }

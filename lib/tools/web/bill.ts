@@ -1,3 +1,6 @@
+import type { Fleet } from '../../fleet/fleet.ts';
+import { historyIdOf, machineFacts } from '../../fleet/history-records.ts';
+import { billedMachines } from '../../fleet/prices.ts';
 import { roundPrice } from '../../model/money.ts';
 import type { BillSteps } from '../../report/page/live-update.ts';
 import { HOUR, MINUTE, SECOND } from '../../runtime/clock.ts';
@@ -11,6 +14,8 @@ const MOST_CHANGES = 20_000;
 
 /** A machine that cost `price` dollars an hour from one instant until another. */
 export interface Lifetime {
+  /** What the history knows it by. */
+  readonly id: string;
   readonly from: number;
   readonly to: number;
   readonly price: number;
@@ -22,14 +27,28 @@ export interface BillPast {
   readonly machines: readonly Lifetime[];
 }
 
-/** The machines that a history saw removed. Without a start, nothing was ever recorded. */
-export function removedMachines({ completeSince, entries }: HistoryReport): BillPast | undefined {
-  const machines = entries.flatMap(({ event, launchedAt, time, hourlyPrice }) =>
+/** The machines that a history saw removed. A history that was never begun, or has lost entries, would give too low a bill. */
+export function removedMachines({ completeSince, warnings, entries }: HistoryReport): BillPast | undefined {
+  const machines = entries.flatMap(({ id, event, launchedAt, time, hourlyPrice }) =>
     event === 'removal'
-      ? { from: Date.parse(launchedAt), to: Date.parse(time), price: hourlyPrice ?? 0 }
+      ? { id, from: Date.parse(launchedAt), to: Date.parse(time), price: hourlyPrice ?? 0 }
       : [],
   );
-  return completeSince === null ? undefined : { since: Date.parse(completeSince), machines };
+  return completeSince === null || warnings.length > 0
+    ? undefined
+    : { since: Date.parse(completeSince), machines };
+}
+
+/** Adds the machines that are on the bill now. A removal is stored before its claim goes, so a machine may be in both. */
+export function withRunning({ since, machines }: BillPast, fleet: Fleet): BillPast {
+  const removed = new Set(machines.map(({ id }) => id));
+  const running = billedMachines(fleet).flatMap(({ claim, host, price }) => {
+    const id = historyIdOf(claim?.uid ?? host?.node.name ?? '');
+    // A claim that has no machine yet has cost nothing so far.
+    const from = claim ? machineFacts(claim)?.launchedAt : host?.node.createdAt;
+    return from === undefined || removed.has(id) ? [] : { id, from, to: Infinity, price };
+  });
+  return { since, machines: [...machines, ...running] };
 }
 
 /** The bill from this instant until the next change. Null is not known. */

@@ -1,9 +1,8 @@
 import type { Fleet } from '../../fleet/fleet.ts';
-import { priceOf } from '../../fleet/prices.ts';
 import { hasStatus } from '../../kube/errors.ts';
 import type { Scope } from '../../model/pod-record.ts';
 import { SECOND, sleep, type Clock } from '../../runtime/clock.ts';
-import { BillLog, type BillPast } from './bill.ts';
+import { BillLog, withRunning, type BillPast } from './bill.ts';
 import { overviewOf, type Overview } from './overview.ts';
 
 const SHORTEST_REST = 0.8 * SECOND;
@@ -81,18 +80,7 @@ export class StatusFeed {
     const removed = wantsPast ? await source.removed().catch(() => undefined) : undefined;
     const fleet = source.snapshot();
     const overview = await overviewOf(fleet, source.scope);
-    const past = removed && {
-      since: removed.since,
-      machines: [
-        ...removed.machines,
-        ...fleet.claims.map((claim) => ({
-          from: claim.createdAt,
-          to: Infinity,
-          price: priceOf(fleet, claim),
-        })),
-      ],
-    };
-    if (!stale) this.#bill.record(fleet.now, overview.hourlyCost, past);
+    if (!stale) this.#bill.record(fleet.now, overview.hourlyCost, removed && withRunning(removed, fleet));
     this.#restsUntil = clock.now() + Math.max(SHORTEST_REST, REST_PER_WORK * (clock.now() - fleet.now));
     return (this.#latest = overview);
   }

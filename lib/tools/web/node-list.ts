@@ -56,7 +56,7 @@ const keyOf = ({ fleet }: Overview, { name }: NodeStatus): string =>
   fleet.hosts.get(name)?.claim?.name ?? name;
 
 /** Every word must match. `pool:NAME` and `state:STATE` are exact, and `devices:missing` finds unkept promises. */
-function matching(overview: Overview, filter: string): readonly NodeStatus[] {
+function matching(overview: Overview, filter: string): NodeStatus[] {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   function has(node: NodeStatus, word: string): boolean {
     const { name, pool, instanceType, zone, capacityType, state, devices } = node;
@@ -80,6 +80,17 @@ function matching(overview: Overview, filter: string): readonly NodeStatus[] {
     );
   }
   return overview.status.nodes.filter((node) => words.every((word) => has(node, word)));
+}
+
+/** The page repeats its question every second, and a search reads the name of every pod. */
+const lastSearches = new WeakMap<Overview, { asked: string; found: readonly NodeStatus[] }>();
+
+function search(overview: Overview, { filter, order }: NodeQuery): readonly NodeStatus[] {
+  const [asked, last, key] = [`${order} ${filter}`, lastSearches.get(overview), NODE_ORDERS[order]];
+  if (last?.asked === asked) return last.found;
+  const found = matching(overview, filter).sort((a, b) => key(b) - key(a));
+  lastSearches.set(overview, { asked, found });
+  return found;
 }
 
 const heldByBalloons = (pods: readonly PodRecord[]): Resources =>
@@ -126,8 +137,8 @@ function row(overview: Overview, node: NodeStatus, selected: string): Markup {
     .slice(0, MOST_DEVICES_IN_A_ROW)
     .map((each) => deviceLine(node, balloons, each));
   const unlisted = devices.length - listed.length;
-  return markup`<tr id="row-${key}" data-node="${key}" aria-current="${String(key === selected)}">
-<td>${nodeButton(`node-${key}`, key, name)}<small>${facts.filter(Boolean).join(' · ')}</small></td>
+  return markup`<tr id="row:${key}" data-node="${key}" aria-current="${String(key === selected)}">
+<td>${nodeButton(`node:${key}`, key, name)}<small>${facts.filter(Boolean).join(' · ')}</small></td>
 <td>${state === 'ready' && node.outdated ? badge('warn', 'Outdated') : badge(...STATES[state])}<small>${howMany(node.pods, 'pod')}</small></td>
 <td>${usage(node, balloons, 'cpu')}</td><td>${usage(node, balloons, 'memory')}</td>
 <td>${listed}${unlisted > 0 && markup`<small>and ${unlisted} more</small>`}</td><td>${node.hourlyPrice === null ? '–' : hourly(node.hourlyPrice)}${node.priceIsGuess && markup`<small>a guess</small>`}</td></tr>`;
@@ -142,13 +153,13 @@ export function nodeList(overview: Overview, query: NodeQuery): Markup {
         : 'Apply a NodePool, so that Updraft can launch some.';
     return markup`<p class="empty">There are no nodes yet. ${next}</p>`;
   }
-  const [found, key] = [matching(overview, query.filter), NODE_ORDERS[query.order]];
+  const found = search(overview, query);
   if (found.length === 0) return markup`<p class="empty">No node matches “${query.filter}”.</p>`;
 
   const last = Math.ceil(found.length / PAGE_SIZE) - 1;
   const page = Math.min(query.page, last);
   const from = page * PAGE_SIZE;
-  const shown = found.toSorted((a, b) => key(b) - key(a)).slice(from, from + PAGE_SIZE);
+  const shown = found.slice(from, from + PAGE_SIZE);
   // A disabled button would lose the focus, so one that leads nowhere only says so.
   const turn = (label: string, to: number): Markup =>
     markup`<button id="page-${label}" data-page="${Math.max(0, Math.min(last, to))}" aria-disabled="${String(to < 0 || to > last)}">${label}</button>`;

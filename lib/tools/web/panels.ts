@@ -31,7 +31,7 @@ function poolItem({ pauses, rolls, breakers }: Status, pool: PoolCost): Markup {
   const roll = rolls.find(isOwn);
   const size =
     replicas === undefined ? howMany(nodes, 'node') : `${grouped(nodes)} of ${howMany(replicas, 'node')}`;
-  return markup`<div class="item" id="pool-item-${name}"><p class="line"><span>${filterButton(`pool-${name}`, `pool:${name}`, name)}
+  return markup`<div class="item" id="pool-item:${name}"><p class="line"><span>${filterButton(`pool:${name}`, `pool:${name}`, name)}
 <small>${size}${hourlyCost > 0 && `, ${Math.round((idle / hourlyCost) * 100)}% idle`}</small></span><span>${hourly(hourlyCost)}</span></p>
 ${hourlyCost > 0 && costMeter(pool)}
 <p class="soft">${pauses.some(isOwn) && badge('warn', 'Paused')} ${breakers.some(isOwn) && badge('bad', 'Breaker tripped')}</p>
@@ -79,7 +79,7 @@ ${unplaced > 0 && markup`<div class="items"><p class="item">${badge(...OUTCOMES.
 export function devicePanel(devices: readonly DeviceTotal[]): Markup {
   if (devices.length === 0) return markup`${heading('Devices', 'None promised')}`;
   const item = ({ name, promised, reported, awaited, missing }: DeviceTotal): Markup =>
-    markup`<div class="item"><p class="line">${filterButton(`device-${name}`, name, name)}<span>${roundedAmount(name, reported)} of ${roundedAmount(name, promised)}</span></p>
+    markup`<div class="item"><p class="line">${filterButton(`device:${name}`, name, name)}<span>${roundedAmount(name, reported)} of ${roundedAmount(name, promised)}</span></p>
 ${meter(promised, { used: reported, booting: awaited, missing })}
 <p class="soft">${missing > 0 && badge('bad', `${roundedAmount(name, missing)} missing`)} ${awaited > 0 && `${roundedAmount(name, awaited)} on nodes that are booting`}</p></div>`;
   return markup`${heading('Devices', 'Reported, of those promised')}${shortList('devices', devices, 6, item)}`;

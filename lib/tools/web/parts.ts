@@ -59,7 +59,7 @@ export function costKeys(split: CostSplit): Markup {
   return markup`<ul class="keys">${keys}</ul>`;
 }
 
-/** `id` lets an update keep the focus on this button. */
+/** `id` lets an update keep the focus on this button. A name in it follows a colon, which the page's own ids lack. */
 export const nodeButton = (id: string, key: string, name: string): Markup =>
   markup`<button id="${id}" class="link" data-node="${key}">${name}</button>`;
 

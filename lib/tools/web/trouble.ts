@@ -16,7 +16,7 @@ export interface Trouble {
   readonly since?: string | null;
 }
 
-const poolButton = (id: string, pool: string): Markup => filterButton(`${id}-${pool}`, `pool:${pool}`, pool);
+const poolButton = (id: string, pool: string): Markup => filterButton(`${id}:${pool}`, `pool:${pool}`, pool);
 
 function nodeTroubles({ nodes }: Status): Trouble[] {
   const unready = nodes.filter(({ state }) => state === 'not-ready');
@@ -59,14 +59,14 @@ export function troublesOf(status: Status): Trouble[] {
       ...breaker,
       tone: 'bad',
       label: 'Breaker tripped',
-      subject: poolButton(`breaker-${breaker.scope}`, breaker.pool),
+      subject: poolButton(`breaker:${breaker.scope}`, breaker.pool),
     })),
     ...nodeTroubles(status).map((each) => [each]),
     status.blockedDrains.map((drain) => ({
       ...drain,
       tone: 'warn',
       label: 'Drain blocked',
-      subject: nodeButton(`drain-${drain.claim}`, drain.claim, drain.node ?? drain.claim),
+      subject: nodeButton(`drain:${drain.claim}`, drain.claim, drain.node ?? drain.claim),
     })),
     status.pauses.map((pause) => ({
       ...pause,

@@ -28,9 +28,15 @@ function fleetSentence({ status: { nodes }, hourlyCost }: Overview): string {
   return own < nodes.length ? `Updraft’s ${cost}` : cost;
 }
 
-/** Draws what one viewer has chosen to see. Every list is cut short, so its size does not grow with the fleet. */
-export function liveUpdate({ overview, stale, bill }: FeedReading, asked: object): LiveUpdate {
-  const query = choices.parse(asked);
+interface CommonParts {
+  readonly title: string;
+  readonly regions: Readonly<Record<string, Markup>>;
+}
+
+/** What every viewer sees alike is drawn once for each overview, since it reads every node and pending pod. */
+const drawn = new WeakMap<Overview, CommonParts>();
+
+function commonParts(overview: Overview): CommonParts {
   const { status, fleet } = overview;
   const troubles = troublesOf(status);
   const count = troubles.length;
@@ -43,17 +49,28 @@ export function liveUpdate({ overview, stale, bill }: FeedReading, asked: object
     headline: markup`${fleetSentence(overview)} ${verdict}`,
     trouble: troubleNotes(troubles, fleet.now),
     split: markup`${costMeter(split)}${costKeys(split)}`,
-    nodes: nodeList(overview, query),
-    details: nodeDetails(overview, query.node),
     pools: poolPanel(status),
     pending: pendingPanel(status),
     devices: devicePanel(overview.devices),
     balloons: balloonPanel(overview.balloons),
   };
+  return { title: `${count > 0 ? `(${count}) ` : ''}Updraft status`, regions };
+}
+
+/** Draws what one viewer has chosen to see. Every list is cut short, so its size does not grow with the fleet. */
+export function liveUpdate({ overview, stale, bill }: FeedReading, asked: object): LiveUpdate {
+  const query = choices.parse(asked);
+  const common = drawn.get(overview) ?? commonParts(overview);
+  drawn.set(overview, common);
+  const regions = {
+    ...common.regions,
+    nodes: nodeList(overview, query),
+    details: nodeDetails(overview, query.node),
+  };
   return {
-    time: fleet.now,
+    time: overview.fleet.now,
     stale,
-    title: `${count > 0 ? `(${count}) ` : ''}Updraft status`,
+    title: common.title,
     regions: Object.fromEntries(Object.entries(regions).map(([id, { source }]) => [id, source])),
     bill: bill.steps(BILL_SPANS[query.span]),
   };

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { historyIdOf } from '../../../lib/fleet/history-records.ts';
 import { HOUR, MINUTE, SECOND } from '../../../lib/runtime/clock.ts';
 import { BILL_SPANS, BillLog, removedMachines } from '../../../lib/tools/web/bill.ts';
 import { feedOver } from '../../support/status-site.ts';
@@ -69,12 +70,27 @@ describe('the bill', () => {
       { ...machine, event: 'launch', time: at(-20) },
       { ...machine, event: 'removal', time: at(-10) },
     ];
-    const report = { completeSince: at(-35), entries };
+    const report = { completeSince: at(-35), warnings: [], entries };
     source.removed = async () => removedMachines(report);
     await clock.advance(5 * MINUTE);
     const { costs } = (await feed.read()).bill.steps(HOUR);
     // Each step is ten seconds of the forty minutes.
     expect([10, 20, 30, 38].map((minute) => costs[minute * 6])).toEqual([0, 3, 0, 1]);
+  });
+
+  test('counts a machine once when its removal is stored and its claim is still there', async () => {
+    const { world, clock, feed, source } = await start();
+    const [{ uid }] = world.cluster.snapshot('all').claims;
+    const since = clock.now();
+    await clock.advance(5 * MINUTE);
+    const machines = [{ id: historyIdOf(uid), from: since, to: clock.now(), price: 1 }];
+    source.removed = async () => ({ since, machines });
+    expect(levels((await feed.read()).bill.steps(HOUR))).toEqual([1]);
+  });
+
+  test('takes no past from a history that has lost entries', () => {
+    const report = { completeSince: '2026-01-01T00:00:00Z', warnings: ['damaged'], entries: [] };
+    expect(removedMachines(report)).toBeUndefined();
   });
 
   test('starts now if the history may not be read', async () => {

@@ -60,7 +60,7 @@ test.each(['page=-1&order=constructor&span=year&filter=a&filter=b', 'page=99'])(
   '%s still shows the nodes',
   async (query) => {
     const { http } = await start();
-    expect((await http.get(`${UPDATE}?${query}`)).body.regions.nodes).toContain('row-default-1');
+    expect((await http.get(`${UPDATE}?${query}`)).body.regions.nodes).toContain('row:default-1');
   },
 );
 

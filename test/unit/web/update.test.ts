@@ -101,3 +101,27 @@ test('shows a tripped breaker among many pods that cannot be placed', async () =
   const { trouble } = await shown(cluster);
   expect(trouble.split(/\d+ more/)[0]).toMatch(/Cannot place .* Breaker tripped default/);
 });
+
+test('no name makes an id that another element has', async () => {
+  await start(build.pool('item-default'), build.dumpedNode('table'), build.dumpedNode('panel'));
+  const { regions } = liveUpdate(await feedOver(cluster).feed.read(), {});
+  const ids = [
+    'node-panel',
+    ...Object.values(regions)
+      .join('')
+      .match(/(?<= id=")[^"]+/g),
+  ];
+  expect(ids).toEqual(expect.arrayContaining(['node:table', 'pool:item-default']));
+  expect(ids).toEqual([...new Set(ids)]);
+});
+
+test('a repeated question does not read the nodes again, and another one gets its own answer', async () => {
+  await start(build.dumpedNode('left'), build.dumpedNode('right'));
+  const reading = await feedOver(cluster).feed.read();
+  const first = liveUpdate(reading, { filter: 'left' });
+  expect(liveUpdate(reading, { filter: 'right' }).regions.nodes).not.toContain('left');
+  liveUpdate(reading, { filter: 'left' });
+  const { nodes } = reading.overview.status;
+  Object.defineProperty(nodes, 1, { get: () => expect.unreachable() });
+  expect(liveUpdate(reading, { filter: 'left' })).toEqual(first);
+});
