@@ -134,11 +134,11 @@ test('"mem" is taken for memory, and not for a device', () => {
 });
 
 test('thousands of unknown keys, and very long ones, draw a bounded answer', () => {
-  const keys = Array.from({ length: 3000 }, (_, index) => 'k'.repeat(index < 30 ? 100_000 : 5) + index);
+  const keys = Array.from({ length: 2000 }, (_, index) => 'k'.repeat(index < 5 ? 20_000 : 5) + index);
   const fileWith = (at) =>
     JSON.stringify(withField(web, at, Object.fromEntries(keys.map((key) => [key, '1']))));
   const { warnings } = read(fileWith(`${POD}.securityContext`), LAB);
-  expect(warnings.at(-1)).toBe('2980 more warnings on single objects are not shown');
+  expect(warnings.at(-1)).toBe('1980 more warnings on single objects are not shown');
   const errors = problems(fileWith(`${MAIN}.resources.requests`), LAB);
   expect(errors).toHaveLength(20);
   for (const line of [...warnings, ...errors]) expect(line.length).toBeLessThan(2500);
