@@ -52,7 +52,7 @@ const shell = (context: string): Markup => markup`<!doctype html>
 `;
 
 const require = createRequire(import.meta.url);
-const packaged = (file: string): string => readFileSync(require.resolve(file), 'utf8');
+const read = (file: string | URL): string => readFileSync(file, 'utf8');
 
 /** By name. `context` is the kubeconfig's name for the cluster, and `scripts` is where the build put the page's own. */
 export function livePageFiles(
@@ -62,11 +62,9 @@ export function livePageFiles(
   return new Map([
     ['index.html', shell(context).source],
     ['icon.svg', ICON],
-    ['style.css', packaged('uplot/dist/uPlot.min.css') + STYLE + LIVE_STYLE],
-    ['uplot.js', packaged('uplot/dist/uPlot.iife.min.js')],
-    ['idiomorph.js', packaged('idiomorph/dist/idiomorph.min.js')],
-    ...['live.js', 'bill-chart.js'].map(
-      (name) => [name, readFileSync(new URL(name, scripts), 'utf8')] as const,
-    ),
+    ['style.css', read(require.resolve('uplot/dist/uPlot.min.css')) + STYLE + LIVE_STYLE],
+    ['uplot.js', read(require.resolve('uplot/dist/uPlot.iife.min.js'))],
+    ['idiomorph.js', read(require.resolve('idiomorph/dist/idiomorph.min.js'))],
+    ...['live.js', 'bill-chart.js'].map((name) => [name, read(new URL(name, scripts))] as const),
   ]);
 }

@@ -24,13 +24,14 @@ test.each([
   },
 );
 
-test("a pod that names its pool by Karpenter's key is warned only of that pool", async () => {
+test("a pod that names its pool by Karpenter's key is told what that pool lacks", async () => {
   const { validate } = await startRoutes([...LAB, pool('ci'), pool('web')]);
   const selecting = (cpu) => pod('p', { cpu }, { nodeSelector: { 'karpenter.sh/nodepool': 'ci' } });
   expect((await validate(selecting(1))).warnings).toBeUndefined();
-  const warning = (await validate(selecting(64))).warnings.join();
-  expect(warning).toContain('pool ci');
-  expect(warning).not.toContain('web');
+  expect((await validate(selecting(64))).warnings.slice(0, 2)).toEqual([
+    expect.stringContaining('pool ci: needs 64 cpu'),
+    "The pod's selector or tolerations rule out pool web.",
+  ]);
 });
 
 test('a Node whose boot data had no twins is created with them, and the Node of another autoscaler is left alone', async () => {

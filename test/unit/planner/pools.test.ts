@@ -93,6 +93,7 @@ describe('types that must be asked for', () => {
     const [{ pools }] = planned({ types, pods: [pod('a', { cpu: 8 })] }).unplaced;
     expect(pools.get('default')).toEqual({
       kind: 'opt-in',
+      folded: false,
       message: expect.stringContaining(
         'm6g.4xlarge is arm64. If that suits the pod, list kubernetes.io/arch=arm64',
       ),
