@@ -13,6 +13,7 @@ import { spotWarnings } from '../fleet/spot.ts';
 import { closed, reschedulablePods, type StateNode } from '../fleet/state-nodes.ts';
 import { compareText } from '../model/digest.ts';
 import { parseDuration } from '../model/duration.ts';
+import { counted } from '../model/messages.ts';
 import { formatPrice } from '../model/money.ts';
 import { ownerId, type PodRecord } from '../model/pod-record.ts';
 import { sameTaint, UNSCHEDULABLE_TAINT } from '../model/taints.ts';
@@ -255,9 +256,9 @@ export function repackProblem(fleet: Fleet, window: readonly Ranked[], singles: 
 
 /** Marks the nodes of a repack for removal. Those beyond a pool's budget wait their turn in a queue. */
 function startRepack(fleet: Fleet, claims: readonly ClaimRecord[], { plan, saving }: Repack): Command[] {
-  const count = (n: number, what: string): string => `${n} ${what}${n === 1 ? '' : 's'}`;
-  const room = plan.nodes.length > 0 ? `${count(plan.nodes.length, 'new node')} and free room` : 'free room';
-  const message = `moving the pods of ${count(claims.length, 'node')} to ${room} saves ${formatPrice(saving)}`;
+  const room =
+    plan.nodes.length > 0 ? `${counted(plan.nodes.length, 'new node')} and free room` : 'free room';
+  const message = `moving the pods of ${counted(claims.length, 'node')} to ${room} saves ${formatPrice(saving)}`;
   const budgets = new Budgets(fleet);
   const retirements = claims.map((claim): Command => {
     const queued = budgets.left(claim, 'Underutilized') <= 0;

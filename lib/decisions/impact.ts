@@ -9,6 +9,7 @@ import { outdatedNodes, type Cause, type Doubt } from '../fleet/outdated.ts';
 import { removalsArePaused } from '../fleet/pools.ts';
 import { reschedulablePods } from '../fleet/state-nodes.ts';
 import { pushTo } from '../model/grouped.ts';
+import { counted } from '../model/messages.ts';
 import { cannotResume, type PodRecord } from '../model/pod-record.ts';
 import { Budgets } from './budgets.ts';
 
@@ -136,22 +137,20 @@ export function evictionsOf(nodes: readonly AffectedNode[]): number {
   return nodes.reduce((total, { evicted }) => total + evicted.length, 0);
 }
 
-const some = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
-
 /** As in `replaces 2 nodes, evicts 2 pods`. A node that a fixed pool has too many of gets no successor. */
 export function describeReplacement(replaced: readonly AffectedNode[]): string {
   const removed = replaced.filter(({ cause }) => cause.reason === 'ScaledDown').length;
   const parts = [
-    removed < replaced.length && `replaces ${some(replaced.length - removed, 'node')}`,
-    removed > 0 && `removes ${some(removed, 'node')}`,
-    `evicts ${some(evictionsOf(replaced), 'pod')}`,
+    removed < replaced.length && `replaces ${counted(replaced.length - removed, 'node')}`,
+    removed > 0 && `removes ${counted(removed, 'node')}`,
+    `evicts ${counted(evictionsOf(replaced), 'pod')}`,
   ];
   return parts.filter(Boolean).join(', ');
 }
 
 export function describeDoubt(inDoubt: readonly AffectedNode[]): string {
   const subjects = [...new Set(inDoubt.map(({ cause }) => cause.message))].join('; ');
-  return `may replace up to ${some(inDoubt.length, 'node')}, and evict up to ${some(evictionsOf(inDoubt), 'pod')}, since what it does depends on more than is written in ${subjects}`;
+  return `may replace up to ${counted(inDoubt.length, 'node')}, and evict up to ${counted(evictionsOf(inDoubt), 'pod')}, since what it does depends on more than is written in ${subjects}`;
 }
 
 /** The warnings at apply. Whoever may edit a pool may not be allowed to see pods, so these only count them. */

@@ -1,4 +1,4 @@
-import { someOf } from '../model/messages.ts';
+import { counted, someOf } from '../model/messages.ts';
 import { formatAmount } from '../model/quantity.ts';
 import { cachedImageRows } from './cached-images.ts';
 import {
@@ -11,7 +11,6 @@ import {
 import { printable } from './printable.ts';
 import {
   againstBound,
-  counted,
   headline,
   isOnlyRepack,
   launchTexts,

@@ -1,10 +1,10 @@
 // A replay's totals, as a table and as JSON.
 import { formatDuration } from '../model/duration.ts';
+import { counted } from '../model/messages.ts';
 import { formatDollars } from '../model/money.ts';
 import type { ReplayReport, ReplayResult } from '../replay/result.ts';
 import { columns } from './plan-table.ts';
 import { printable, printableJson } from './printable.ts';
-import { counted } from './wording.ts';
 
 const MOST_REASONS = 10;
 

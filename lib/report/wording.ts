@@ -5,7 +5,7 @@ import { machinePrice } from '../capacity/prices.ts';
 import { hostDevices } from '../capacity/shape-resources.ts';
 import { compareText } from '../model/digest.ts';
 import { groupBy } from '../model/grouped.ts';
-import { someOf } from '../model/messages.ts';
+import { counted, someOf } from '../model/messages.ts';
 import { formatDollars, formatPrice } from '../model/money.ts';
 import { describeAmount, formatAmount } from '../model/quantity.ts';
 import { describeBlockers } from '../planner/reasons.ts';
@@ -54,8 +54,6 @@ function overlayChanges(
 
 /** A gap up to this share of the lower bound is given as a percentage. */
 const SMALL_GAP = 0.05;
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 function placedCount({ nodes, existing }: PlanReport): number {
   return [...nodes, ...existing].reduce((total, { pods }) => total + pods.length, 0);

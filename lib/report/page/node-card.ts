@@ -1,9 +1,8 @@
 import { groupBy } from '../../model/grouped.ts';
+import { counted, someOf } from '../../model/messages.ts';
 import { formatAmount, isMeasuredInBytes } from '../../model/quantity.ts';
 import type { Resources } from '../../model/resources.ts';
-import { someOf } from '../../model/messages.ts';
 import { otherResources, usedShare, type ReportedNode } from '../plan-report.ts';
-import { counted } from '../wording.ts';
 import type { NodeLayout, Run } from './layouts.ts';
 import { markup, type Markup } from './markup.ts';
 

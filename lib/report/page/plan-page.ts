@@ -1,11 +1,10 @@
 import { groupBy } from '../../model/grouped.ts';
-import { someOf } from '../../model/messages.ts';
+import { counted, someOf } from '../../model/messages.ts';
 import { formatPrice } from '../../model/money.ts';
 import { cachedImageRows } from '../cached-images.ts';
 import type { PlanReport, PresentNode, RepackReport } from '../plan-report.ts';
 import {
   againstBound,
-  counted,
   headline,
   isOnlyRepack,
   launchTexts,

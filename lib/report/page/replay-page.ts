@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { formatDuration } from '../../model/duration.ts';
+import { counted } from '../../model/messages.ts';
 import { formatDollars } from '../../model/money.ts';
 import type { ReplayReport } from '../../replay/result.ts';
 import { HOUR, MINUTE } from '../../runtime/clock.ts';
 import { againstRecorded, relation, replayFigures } from '../replay-text.ts';
-import { counted } from '../wording.ts';
 import { markup, type Markup } from './markup.ts';
 import { costPanel, folded, page, warningNotes } from './page.ts';
 import { floorsOf, replayCharts, type TitledChart } from './replay-charts.ts';

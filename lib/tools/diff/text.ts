@@ -1,9 +1,8 @@
 import { pushTo } from '../../model/grouped.ts';
-import { someOf } from '../../model/messages.ts';
+import { counted, someOf } from '../../model/messages.ts';
 import { formatPrice } from '../../model/money.ts';
 import { columns } from '../../report/plan-table.ts';
 import { printable } from '../../report/printable.ts';
-import { counted } from '../../report/wording.ts';
 import type { DiffNode, FleetDiff } from './diff.ts';
 
 const MOST_ROWS = 50;

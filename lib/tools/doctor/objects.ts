@@ -7,11 +7,10 @@ import { compileOverlays, type Overlay } from '../../capacity/overlay.ts';
 import { checkAgainst, type Checked } from '../../fleet/checked.ts';
 import { Nodes } from '../../kube/builtin-types.ts';
 import { Label } from '../../model/labels.ts';
-import { someOf } from '../../model/messages.ts';
+import { counted, someOf } from '../../model/messages.ts';
 import { nodeRecord, type NodeRecord } from '../../model/node-record.ts';
 import { isHugepages } from '../../model/resources.ts';
 import { matches } from '../../model/selector.ts';
-import { counted } from '../../report/wording.ts';
 import {
   failing,
   orElse,

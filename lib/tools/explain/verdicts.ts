@@ -1,6 +1,6 @@
 import { describeOffering, type NodeShape } from '../../capacity/node-shape.ts';
 import { Label } from '../../model/labels.ts';
-import { someOf } from '../../model/messages.ts';
+import { counted, someOf } from '../../model/messages.ts';
 import { describeLeftTo, type OtherAutoscaler } from '../../model/other-autoscaler.ts';
 import { imagesAmong } from '../../model/pod-images.ts';
 import { inScope, needsNode, type PodRecord, type Scope } from '../../model/pod-record.ts';
@@ -9,7 +9,6 @@ import { poolFindings, type PoolFinding } from '../../planner/explain-pools.ts';
 import { plan } from '../../planner/plan.ts';
 import type { NamedShape, Plan, PlannedNode, Snapshot, Unplaced } from '../../planner/types.ts';
 import { pullPolicyWarnings } from '../../report/cached-images.ts';
-import { counted } from '../../report/wording.ts';
 
 export interface PodVerdict {
   readonly outcome: 'bound' | 'new-node' | 'existing-node' | 'waiting' | 'unplaced' | 'not-served';

@@ -1,8 +1,8 @@
 import { formatDuration } from '../../model/duration.ts';
+import { counted } from '../../model/messages.ts';
 import { formatDollars, formatPrice } from '../../model/money.ts';
 import { columns } from '../../report/plan-table.ts';
 import { printable } from '../../report/printable.ts';
-import { counted } from '../../report/wording.ts';
 import type { HistoryEntry, HistoryReport } from './history.ts';
 
 function summary({ entries, completeSince }: HistoryReport): string[] {

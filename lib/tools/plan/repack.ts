@@ -19,13 +19,13 @@ import { launchablePools, removalsArePaused } from '../../fleet/pools.ts';
 import { priceOf, pricesOf } from '../../fleet/prices.ts';
 import type { Warn } from '../../manifests/problems.ts';
 import { compareText } from '../../model/digest.ts';
+import { counted } from '../../model/messages.ts';
 import { formatDollars, roundPrice } from '../../model/money.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
 import { evacuateWithoutHarm, type Evacuation } from '../../planner/evacuate.ts';
 import { repack, repackTogether, type Repack, type RepackProblem } from '../../planner/repack.ts';
 import { NO_PLAN, type NamedShape, type Plan, type PlannedNode } from '../../planner/types.ts';
 import { nodeNamer, type PlanReport, type RepackReport } from '../../report/plan-report.ts';
-import { counted } from '../../report/wording.ts';
 import { adoptFleet, launchedHost, withHosts, withPods, type AdoptedFleet } from './adopted-fleet.ts';
 
 /**

@@ -6,13 +6,13 @@ import { WatchCache } from '../../kube/watch-cache.ts';
 import { tidied } from '../../manifests/conform.ts';
 import { fieldAt } from '../../manifests/document.ts';
 import { InputError } from '../../manifests/problems.ts';
+import { counted } from '../../model/messages.ts';
 import {
   HEARTBEAT_INTERVAL,
   recordedObject,
   RECORDING_FORMAT,
   RECORDING_VERSION,
 } from '../../replay/recording-format.ts';
-import { counted } from '../../report/wording.ts';
 import { SECOND, sleep, type Clock } from '../../runtime/clock.ts';
 import { createLogger, describeError } from '../../runtime/logger.ts';
 import { checkAccess, type ReadAccess, type RecordedKind } from './access.ts';

@@ -5,11 +5,12 @@ import type { Host } from '../../fleet/host.ts';
 import { billedMachines } from '../../fleet/prices.ts';
 import { compareText } from '../../model/digest.ts';
 import type { Labels } from '../../model/labels.ts';
+import { counted } from '../../model/messages.ts';
 import { apportion } from '../../model/money.ts';
 import type { PodRecord } from '../../model/pod-record.ts';
+import { increment } from '../../planner/topology/resident-counts.ts';
 import { columns } from '../../report/plan-table.ts';
 import { printable } from '../../report/printable.ts';
-import { counted } from '../../report/wording.ts';
 import { timestamp } from '../../runtime/clock.ts';
 
 export interface OwnerCost {
@@ -64,9 +65,9 @@ export function costByOwner(fleet: Fleet, by: string, stale = false): CostByOwne
     const { price, host } = machine;
     const owner = (pod: PodRecord): string | null => ownerOf(fleet, by, pod, host);
     const shares = sharesOfNode(fleet.dra, machine, owner);
-    for (const [name, share] of shares.owners) costs.set(name, (costs.get(name) ?? 0) + price * share);
+    for (const [name, share] of shares.owners) increment(costs, name, price * share);
     for (const pod of shares.booting ? [] : (host?.pods ?? []))
-      if (!pod.balloonUid) counts.set(owner(pod), (counts.get(owner(pod)) ?? 0) + 1);
+      if (!pod.balloonUid) increment(counts, owner(pod));
     for (const part of ['balloon', 'booting', 'idle'] as const) rest[part] += price * shares[part];
     total += price;
   }

@@ -1,12 +1,11 @@
 import { compareText } from '../../model/digest.ts';
 import { formatDuration } from '../../model/duration.ts';
 import { groupBy } from '../../model/grouped.ts';
+import { counted, someOf } from '../../model/messages.ts';
 import { formatPrice } from '../../model/money.ts';
 import { formatAmount } from '../../model/quantity.ts';
-import { someOf } from '../../model/messages.ts';
 import { bar, columns } from '../../report/plan-table.ts';
 import { printable } from '../../report/printable.ts';
-import { counted } from '../../report/wording.ts';
 import type { NodeStatus } from './nodes.ts';
 import type { Status } from './status.ts';
 

@@ -3,13 +3,12 @@ import { DescribeClusterCommand, type Cluster } from '@aws-sdk/client-eks';
 import { bootstrapOf, type Ec2NodeClass } from '../../../api/ec2-node-class.ts';
 import { signInOf } from '../../../api/user-data/sign-in.ts';
 import { ConfigMaps } from '../../../kube/builtin-types.ts';
-import { someOf } from '../../../model/messages.ts';
+import { counted, someOf } from '../../../model/messages.ts';
 import type { Subnet } from '../../../providers/ec2/account.ts';
 import { unlessMissing } from '../../../providers/ec2/calls.ts';
 import { shareCertificate } from '../../../providers/ec2/eks.ts';
 import { liveAccount } from '../../../providers/ec2/live-account.ts';
 import { isPrimary } from '../../../providers/ec2/template.ts';
-import { counted } from '../../../report/wording.ts';
 import { failing, ok, orElse, warn, type Diagnosis } from '../finding.ts';
 import { orUnknown, unreadable, type ExaminedAccount } from './examined-account.ts';
 

@@ -10,14 +10,13 @@ import pLimit from 'p-limit';
 import { bootstrapOf, type Ec2NodeClass, type Ec2Spec } from '../../../api/ec2-node-class.ts';
 import { NodeClaims } from '../../../api/node-claim.ts';
 import { checkAgainst } from '../../../fleet/checked.ts';
-import { someOf } from '../../../model/messages.ts';
+import { counted, someOf } from '../../../model/messages.ts';
 import { allPages, unlessMissing } from '../../../providers/ec2/calls.ts';
 import { clusterInstances, tagsOf } from '../../../providers/ec2/instances.ts';
 import { isClusterTag } from '../../../providers/ec2/tags.ts';
 import { sendsNoMetadataOptions } from '../../../providers/ec2/template.ts';
 import { isGzip } from '../../../providers/ec2/user-data.ts';
 import { Tag } from '../../../providers/provider.ts';
-import { counted } from '../../../report/wording.ts';
 import { orElse, warn, type Diagnosis } from '../finding.ts';
 import { orUnknown, type ExaminedAccount } from './examined-account.ts';
 

@@ -1,9 +1,9 @@
 // The resource group, the subnet and the image that a class's VMs are made in and from.
 import { labelValueProblem } from '../../../api/label-fields.ts';
+import { counted } from '../../../model/messages.ts';
 import { unlessNotFound } from '../../../providers/azure/faults.ts';
 import { readImage } from '../../../providers/azure/images.ts';
 import { GROUP_LABEL } from '../../../providers/azure/resolve.ts';
-import { counted } from '../../../report/wording.ts';
 import { failing, ok, orElse, warn, type Diagnosis } from '../finding.ts';
 import { locksOn, missingRights } from './access.ts';
 import { diagnoseError, groupIdOf, type ExaminedClass } from './examined-class.ts';
